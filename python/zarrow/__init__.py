@@ -1,0 +1,31 @@
+"""Read and write Zarr and VCF Zarr, on disk, in zips and in the cloud."""
+
+from zarrow._settings import configure
+from zarrow._zarrow import __version__
+from zarrow.errors import (
+    AlreadyExistsError,
+    CorruptChunkError,
+    MaterializeError,
+    MetadataError,
+    NotFoundError,
+    ReadOnlyError,
+    StaleSourceError,
+    StoreError,
+    UnsupportedError,
+    ZarrowError,
+)
+
+__all__ = [
+    "AlreadyExistsError",
+    "CorruptChunkError",
+    "MaterializeError",
+    "MetadataError",
+    "NotFoundError",
+    "ReadOnlyError",
+    "StaleSourceError",
+    "StoreError",
+    "UnsupportedError",
+    "ZarrowError",
+    "__version__",
+    "configure",
+]

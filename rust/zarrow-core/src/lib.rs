@@ -1,0 +1,3 @@
+//! The zarrow engine: selection → plan → fetch → decode → sink.
+
+pub use zarrow_store::{Error, ErrorKind, Result, Store, bail, error};

@@ -1,0 +1,28 @@
+//! Running Rust work with the GIL released and Ctrl-C live.
+
+use std::cell::RefCell;
+
+use pyo3::prelude::*;
+use zarrow_store::runtime::Interrupt;
+
+use crate::errors::OrRaise;
+
+/// Runs `work` without the GIL. Its interrupt runs Python's signal handlers, and what they raise
+/// reaches the caller once `work` has returned. A panic becomes an ordinary error.
+pub fn blocking<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(Interrupt) -> zarrow_core::Result<T> + Send,
+) -> PyResult<T> {
+    let (result, raised) = py.detach(|| {
+        let raised = RefCell::new(None);
+        let interrupt = || {
+            if raised.borrow().is_none() {
+                *raised.borrow_mut() = Python::try_attach(|py| py.check_signals().err()).flatten();
+            }
+            raised.borrow().is_some()
+        };
+        let result = zarrow_store::catch_panic(|| work(&interrupt));
+        (result, raised.into_inner())
+    });
+    raised.map_or_else(|| result.or_raise(), Err)
+}

@@ -1,0 +1,17 @@
+//! The `zarrow._zarrow` extension: conversions, errors and signals, and nothing else.
+
+// PyO3 hands arguments over by value.
+#![allow(clippy::needless_pass_by_value)]
+
+mod blocking;
+mod errors;
+mod settings;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    settings::register(module)?;
+    Ok(())
+}

@@ -1,0 +1,229 @@
+//! What a back end provides.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::{Result, bail};
+
+/// Which bytes of an object to read. A range is clipped to the object, as a Python slice is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ByteRange {
+    All,
+    Bounded(Range<u64>),
+    From(u64),
+    Suffix(u64),
+}
+
+impl ByteRange {
+    /// The bytes that this means in an object of `size` bytes.
+    pub fn clip(&self, size: u64) -> Range<u64> {
+        match self {
+            Self::All => 0..size,
+            Self::Bounded(range) => range.start.min(size)..range.end.max(range.start).min(size),
+            Self::From(start) => (*start).min(size)..size,
+            Self::Suffix(length) => size.saturating_sub(*length)..size,
+        }
+    }
+}
+
+/// Evidence of which contents an object had: it changes when they do.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Version(pub String);
+
+/// The answer to a read.
+#[derive(Clone, Debug)]
+pub struct Fetched {
+    pub bytes: Bytes,
+    /// The size of the whole object, where the back end tells.
+    pub size: Option<u64>,
+    pub version: Option<Version>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    File,
+    Dir,
+}
+
+/// One line of a listing.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// The whole key, from the store's root, with no slash at either end.
+    pub path: String,
+    pub kind: EntryKind,
+    pub size: Option<u64>,
+    pub etag: Option<String>,
+    pub last_modified: Option<SystemTime>,
+    pub version: Option<String>,
+    pub content_type: Option<String>,
+    pub content_encoding: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PutMode {
+    /// `AlreadyExists` if the key is there.
+    Create,
+    Replace,
+}
+
+/// One read's claim on a memory budget, and its limit in size.
+///
+/// An object's size is first known when its headers arrive, so the back end reserves it then,
+/// before it takes the body. The claim lasts until this is dropped.
+pub struct Admission {
+    budget: Option<(Arc<Semaphore>, u32)>,
+    limit: u64,
+    permit: Mutex<Option<OwnedSemaphorePermit>>,
+}
+
+impl Admission {
+    /// The bytes that one permit of a budget stands for.
+    pub const UNIT: u64 = 1024;
+
+    /// No budget, and no more than `limit` bytes in the answer.
+    pub fn at_most(limit: u64) -> Self {
+        Self {
+            budget: None,
+            limit,
+            permit: Mutex::new(None),
+        }
+    }
+
+    pub fn unlimited() -> Self {
+        Self::at_most(u64::MAX)
+    }
+
+    /// A claim on `budget`, which has `permits` in all.
+    pub fn within(budget: Arc<Semaphore>, permits: u32, limit: u64) -> Self {
+        Self {
+            budget: Some((budget, permits)),
+            limit,
+            permit: Mutex::new(None),
+        }
+    }
+
+    /// Checks a size against the limit. Call it as a body of unknown length grows or inflates.
+    ///
+    /// # Errors
+    /// `Memory` past the limit.
+    pub fn check(&self, bytes: u64) -> Result<()> {
+        if bytes > self.limit {
+            bail!(
+                Memory,
+                "it holds {bytes} bytes or more, where at most {} fit",
+                self.limit
+            );
+        }
+        Ok(())
+    }
+
+    /// Waits until `bytes` fit the budget. Only the first call waits, so that a retry can't
+    /// deadlock; an object larger than the whole budget is admitted alone.
+    ///
+    /// # Errors
+    /// As [`Self::check`].
+    pub async fn reserve(&self, bytes: u64) -> Result<()> {
+        self.check(bytes)?;
+        let held = || self.permit.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((budget, all)) = &self.budget
+            && held().is_none()
+        {
+            let wanted = u32::try_from(bytes.div_ceil(Self::UNIT)).unwrap_or(u32::MAX);
+            let permit = Arc::clone(budget)
+                .acquire_many_owned(wanted.min(*all))
+                .await
+                .ok();
+            *held() = permit;
+        }
+        Ok(())
+    }
+}
+
+/// An open object on this machine. Replacing its key doesn't change what it reads.
+pub trait Blob: Send + Sync {
+    fn size(&self) -> u64;
+
+    /// Fills `buffer` from `offset`.
+    ///
+    /// # Errors
+    /// `Store` or `Stale` if the bytes can't all be read.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
+
+    /// The whole object, if it is in memory already.
+    fn in_memory(&self) -> Option<&[u8]> {
+        None
+    }
+
+    fn version(&self) -> Option<Version>;
+}
+
+impl Blob for Bytes {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let rest = usize::try_from(offset)
+            .ok()
+            .and_then(|start| self.get(start..));
+        let Some(source) = rest.and_then(|rest| rest.get(..buffer.len())) else {
+            bail!(
+                Store,
+                "a read at byte {offset} runs past the end, at {}",
+                self.len()
+            );
+        };
+        buffer.copy_from_slice(source);
+        Ok(())
+    }
+
+    fn in_memory(&self) -> Option<&[u8]> {
+        Some(self)
+    }
+
+    fn version(&self) -> Option<Version> {
+        None
+    }
+}
+
+/// A place that keeps bytes under keys. [`crate::Store`] checks the keys and names the errors.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// `None` if the key is absent.
+    async fn get(
+        &self,
+        key: &str,
+        range: ByteRange,
+        admission: &Admission,
+    ) -> Result<Option<Fetched>>;
+
+    async fn head(&self, key: &str) -> Result<Option<Entry>>;
+
+    /// Stores the whole object or none of it.
+    async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<()>;
+
+    /// An absent key is no error.
+    async fn delete(&self, key: &str) -> Result<()>;
+
+    /// What is below the folder `prefix`, sorted. Recursive listings hold files only.
+    async fn list(&self, prefix: &str, recursive: bool) -> Result<Vec<Entry>>;
+
+    /// Whether the bytes are on this machine. Such a back end has [`Self::open_blob`], and its
+    /// futures block instead of waiting, so they need no runtime.
+    fn is_direct(&self) -> bool {
+        false
+    }
+
+    /// Opens an object of a direct back end; `None` if the key is absent.
+    ///
+    /// # Errors
+    /// `Store` if it can't be opened.
+    fn open_blob(&self, _key: &str, _admission: &Admission) -> Result<Option<Box<dyn Blob>>> {
+        bail!(Internal, "this back end has no positioned reads")
+    }
+}

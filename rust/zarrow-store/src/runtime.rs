@@ -1,0 +1,68 @@
+//! The I/O runtime of this process, and interruptible waiting.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::process::PerProcess;
+use crate::{Result, bail, error, settings};
+
+/// Asked now and then on the waiting thread; `true` cancels the operation.
+pub type Interrupt<'a> = &'a dyn Fn() -> bool;
+
+/// An [`Interrupt`] that never fires.
+pub const NEVER: Interrupt<'static> = &|| false;
+
+/// How long a wait goes without asking its [`Interrupt`].
+pub const INTERRUPT_INTERVAL: Duration = Duration::from_millis(50);
+
+/// This process's tokio runtime, started on first use.
+///
+/// # Errors
+/// `Store` if its threads can't be started.
+pub fn handle() -> Result<&'static Handle> {
+    static RUNTIME: PerProcess<Runtime> = PerProcess::new();
+    let runtime = RUNTIME.get_or_try_init(|| {
+        Builder::new_multi_thread()
+            .worker_threads(settings::THREADS.get().clamp(1, 8))
+            .thread_name("zarrow-io")
+            .enable_all()
+            .build()
+            .map_err(|cause| error!(Store, "can't start the I/O threads: {cause}"))
+    })?;
+    Ok(runtime.handle())
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// Polls `future` on this thread until it ends or `interrupt` fires.
+///
+/// # Errors
+/// The future's own, or `Cancelled`.
+pub fn poll_here<T>(future: impl Future<Output = Result<T>>, interrupt: Interrupt) -> Result<T> {
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut future = pin!(future);
+    let mut asked = Instant::now();
+    loop {
+        if let Poll::Ready(result) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return result;
+        }
+        thread::park_timeout(INTERRUPT_INTERVAL);
+        if asked.elapsed() >= INTERRUPT_INTERVAL {
+            if interrupt() {
+                bail!(Cancelled, "interrupted");
+            }
+            asked = Instant::now();
+        }
+    }
+}
