@@ -1,0 +1,18 @@
+"""The HTML that notebooks show for stores, arrays, groups and readers."""
+
+from html import escape
+
+# Colours are left to the notebook, so that light and dark themes both work.
+_NAME_STYLE = "text-align:left;vertical-align:top"
+_VALUE_STYLE = "text-align:left;font-family:monospace;white-space:pre-wrap"
+
+
+def table(title: str, rows: dict[str, str]) -> str:
+    """Return a two-column table. Everything is escaped, since names come from the data."""
+    body = "".join(
+        f'<tr><th style="{_NAME_STYLE}">{escape(name)}</th>'
+        f'<td style="{_VALUE_STYLE}">{escape(value)}</td></tr>'
+        for name, value in rows.items()
+    )
+    head = f'<tr><th colspan="2" style="{_NAME_STYLE}">{escape(title)}</th></tr>'
+    return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
