@@ -1,6 +1,7 @@
 """Read and write Zarr and VCF Zarr, on disk, in zips and in the cloud."""
 
 from zarrow._settings import configure
+from zarrow._store import ZarrObjectStore, ZarrStore
 from zarrow._zarrow import __version__
 from zarrow.errors import (
     AlreadyExistsError,
@@ -25,6 +26,8 @@ __all__ = [
     "StaleSourceError",
     "StoreError",
     "UnsupportedError",
+    "ZarrObjectStore",
+    "ZarrStore",
     "ZarrowError",
     "__version__",
     "configure",

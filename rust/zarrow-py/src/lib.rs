@@ -6,6 +6,7 @@
 mod blocking;
 mod errors;
 mod settings;
+mod store;
 
 use pyo3::prelude::*;
 
@@ -13,5 +14,6 @@ use pyo3::prelude::*;
 fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     settings::register(module)?;
+    store::register(module)?;
     Ok(())
 }

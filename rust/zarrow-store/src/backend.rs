@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::{Result, bail};
+use crate::{Result, Stats, bail};
 
 /// Which bytes of an object to read. A range is clipped to the object, as a Python slice is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +62,29 @@ pub struct Entry {
     pub version: Option<String>,
     pub content_type: Option<String>,
     pub content_encoding: Option<String>,
+}
+
+impl Entry {
+    /// A file of which nothing but the size is known.
+    pub fn file(path: String, size: Option<u64>) -> Self {
+        Self {
+            path,
+            kind: EntryKind::File,
+            size,
+            etag: None,
+            last_modified: None,
+            version: None,
+            content_type: None,
+            content_encoding: None,
+        }
+    }
+
+    pub fn dir(path: String) -> Self {
+        Self {
+            kind: EntryKind::Dir,
+            ..Self::file(path, None)
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -225,5 +248,14 @@ pub trait Backend: Send + Sync {
     /// `Store` if it can't be opened.
     fn open_blob(&self, _key: &str, _admission: &Admission) -> Result<Option<Box<dyn Blob>>> {
         bail!(Internal, "this back end has no positioned reads")
+    }
+
+    /// See [`crate::Store::identity`]. `None` leaves it to the store's name.
+    fn identity(&self, _key: &str) -> Option<String> {
+        None
+    }
+
+    fn stats(&self) -> Stats {
+        Stats::default()
     }
 }

@@ -55,6 +55,10 @@ impl Error {
         }))
     }
 
+    pub(crate) fn already_exists() -> Self {
+        Self::new(ErrorKind::AlreadyExists, "the key is there already")
+    }
+
     /// Names the place of the failure, unless a deeper layer already has.
     #[must_use]
     pub fn at(mut self, store: &str, key: &str) -> Self {

@@ -4,8 +4,12 @@
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 static FORKS: AtomicU64 = AtomicU64::new(0);
+/// Threads that are inside a [`ForkSafe`], and forks that are waiting for them to leave.
+static INSIDE: AtomicU64 = AtomicU64::new(0);
+static FORKING: AtomicU64 = AtomicU64::new(0);
 
 /// A number that differs between a process and its forked descendants. Costs no system call.
 pub fn generation() -> u64 {
@@ -20,15 +24,57 @@ pub fn generation() -> u64 {
 
 #[cfg(unix)]
 fn watch_forks() {
+    extern "C" fn before() {
+        FORKING.fetch_add(1, Ordering::SeqCst);
+        while INSIDE.load(Ordering::SeqCst) != 0 {
+            std::thread::yield_now();
+        }
+    }
+    extern "C" fn in_parent() {
+        FORKING.fetch_sub(1, Ordering::SeqCst);
+    }
     extern "C" fn in_child() {
+        FORKING.store(0, Ordering::SeqCst);
+        INSIDE.store(0, Ordering::SeqCst);
         FORKS.fetch_add(1, Ordering::Relaxed);
     }
-    // SAFETY: the handler only touches an atomic, which is async-signal-safe.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    // SAFETY: the handlers only touch atomics, which is async-signal-safe.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
 #[cfg(not(unix))]
 fn watch_forks() {}
+
+/// A locked value that a forked child inherits whole: a fork waits until nobody holds the lock.
+#[derive(Debug, Default)]
+pub struct ForkSafe<T>(Mutex<T>);
+
+impl<T> ForkSafe<T> {
+    pub const fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    /// Runs `work` under the lock. It must be brief, and must not enter another `ForkSafe`.
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        struct Inside;
+        impl Drop for Inside {
+            fn drop(&mut self) {
+                INSIDE.fetch_sub(1, Ordering::SeqCst);
+            }
+        }
+        generation();
+        let _inside = loop {
+            INSIDE.fetch_add(1, Ordering::SeqCst);
+            let inside = Inside;
+            if FORKING.load(Ordering::SeqCst) == 0 {
+                break inside;
+            }
+            drop(inside);
+            std::thread::yield_now();
+        };
+        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
 
 /// A value made on first use in each process.
 pub struct PerProcess<T> {

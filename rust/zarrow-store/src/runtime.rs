@@ -37,6 +37,19 @@ pub fn handle() -> Result<&'static Handle> {
     Ok(runtime.handle())
 }
 
+/// Lets the waiting thread ask its [`Interrupt`], in a long future that never waits.
+pub async fn pause() {
+    let mut paused = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut paused, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
 struct Unpark(Thread);
 
 impl Wake for Unpark {

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::runtime::{self, Interrupt};
-use crate::{Admission, Backend, Blob, ByteRange, Entry, Fetched, PutMode, Result, error};
+use crate::{
+    Admission, Backend, Blob, ByteRange, Entry, Fetched, PutMode, Result, Stats, error, key,
+    settings,
+};
 
 /// A back end with a name. Cheap to clone.
 #[derive(Clone)]
@@ -32,7 +36,26 @@ impl Store {
     /// The same text for every handle in this process on the object at `key`, however it was
     /// opened. Writers lock on it.
     pub fn identity(&self, key: &str) -> String {
-        format!("{}/{key}", self.name)
+        self.backend
+            .identity(key)
+            .unwrap_or_else(|| format!("{}/{key}", self.name))
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    /// A handle on the same store that refuses writes.
+    #[must_use]
+    pub fn read_only(&self) -> Self {
+        Self {
+            writable: false,
+            ..self.clone()
+        }
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.backend.stats()
     }
 
     /// See [`Backend::is_direct`].
@@ -69,6 +92,15 @@ impl Store {
         runtime::poll_here(future, interrupt)
     }
 
+    /// Checks `key`, runs `work`, and names the place of a failure.
+    async fn on_key<T>(&self, key: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let result = match key::check(key) {
+            Ok(()) => work.await,
+            Err(refusal) => Err(refusal),
+        };
+        result.map_err(|e| e.at(self.name(), key))
+    }
+
     /// # Errors
     /// See [`Backend::get`].
     pub async fn get(
@@ -77,55 +109,74 @@ impl Store {
         range: ByteRange,
         admission: &Admission,
     ) -> Result<Option<Fetched>> {
-        self.backend
-            .get(key, range, admission)
+        self.on_key(key, self.backend.get(key, range, admission))
             .await
-            .map_err(|e| e.at(self.name(), key))
+    }
+
+    /// As [`Self::get`], for a key that must be there.
+    ///
+    /// # Errors
+    /// Also `NotFound`.
+    pub async fn read(&self, key: &str, range: ByteRange) -> Result<Fetched> {
+        let found = self.get(key, range, &Admission::unlimited()).await?;
+        found.ok_or_else(|| error!(NotFound, "no such key").at(self.name(), key))
+    }
+
+    /// Whole objects, fetched together and returned in the order asked.
+    ///
+    /// # Errors
+    /// The first failure of [`Self::read`].
+    pub async fn read_many(&self, keys: &[String]) -> Result<Vec<Bytes>> {
+        let mut values = vec![Bytes::new(); keys.len()];
+        let mut answers = stream::iter(0..keys.len())
+            .map(|place| async move {
+                runtime::pause().await;
+                let fetched = self.read(&keys[place], ByteRange::All).await;
+                fetched.map(|fetched| (place, fetched.bytes))
+            })
+            .buffer_unordered(if self.is_direct() {
+                1
+            } else {
+                settings::MAX_REQUESTS.get()
+            });
+        while let Some((place, bytes)) = answers.try_next().await? {
+            values[place] = bytes;
+        }
+        Ok(values)
     }
 
     /// # Errors
     /// See [`Backend::open_blob`].
     pub fn open_blob(&self, key: &str, admission: &Admission) -> Result<Option<Box<dyn Blob>>> {
-        self.backend
-            .open_blob(key, admission)
+        key::check(key)
+            .and_then(|()| self.backend.open_blob(key, admission))
             .map_err(|e| e.at(self.name(), key))
     }
 
     /// # Errors
     /// See [`Backend::head`].
     pub async fn head(&self, key: &str) -> Result<Option<Entry>> {
-        self.backend
-            .head(key)
-            .await
-            .map_err(|e| e.at(self.name(), key))
+        self.on_key(key, self.backend.head(key)).await
     }
 
     /// # Errors
     /// See [`Backend::put`].
     pub async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<()> {
         self.check_writable(key)?;
-        self.backend
-            .put(key, bytes, mode)
-            .await
-            .map_err(|e| e.at(self.name(), key))
+        self.on_key(key, self.backend.put(key, bytes, mode)).await
     }
 
     /// # Errors
     /// See [`Backend::delete`].
     pub async fn delete(&self, key: &str) -> Result<()> {
         self.check_writable(key)?;
-        self.backend
-            .delete(key)
-            .await
-            .map_err(|e| e.at(self.name(), key))
+        self.on_key(key, self.backend.delete(key)).await
     }
 
     /// # Errors
     /// See [`Backend::list`].
     pub async fn list(&self, prefix: &str, recursive: bool) -> Result<Vec<Entry>> {
-        self.backend
-            .list(prefix, recursive)
-            .await
-            .map_err(|e| e.at(self.name(), prefix))
+        let listing = async { self.backend.list(key::folder(prefix)?, recursive).await };
+        listing.await.map_err(|e| e.at(self.name(), prefix))
     }
 }

@@ -1,0 +1,241 @@
+"""Stores: keys to bytes, with no knowledge of arrays."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, TypeAlias
+
+from zarrow import _zarrow
+from zarrow.errors import ReadOnlyError, UnsupportedError
+
+_RECIPE_VERSION = 1
+_LARGEST_OFFSET = 2**63 - 1
+
+
+class _Fields(dict[str, Any]):
+    """A dictionary whose items can be read as attributes too."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+
+class StoreStats(_Fields):
+    """What a store has done since it was opened, as `stats.requests` or `stats["requests"]`."""
+
+    __slots__ = ()
+    requests: int
+    bytes_read: int
+    retries: int
+    cache_hits: int
+
+
+class StoreEntry(_Fields):
+    """One line of a listing, as `entry.path` or `entry["path"]`. What isn't known is None."""
+
+    __slots__ = ()
+    path: str
+    type: str
+    size: int | None
+    etag: str | None
+    last_modified: datetime | None
+    version: str | None
+    content_type: str | None
+    content_encoding: str | None
+
+
+def _entry(fields: _zarrow._EntryFields) -> StoreEntry:
+    path, kind, size, etag, seconds, version, content_type, content_encoding = fields
+    return StoreEntry(
+        path=path,
+        type=kind,
+        size=size,
+        etag=etag,
+        last_modified=None if seconds is None else datetime.fromtimestamp(seconds, UTC),
+        version=version,
+        content_type=content_type,
+        content_encoding=content_encoding,
+    )
+
+
+class _Recipe(NamedTuple):
+    """How a store was opened: a key of `_REBUILDERS`, and what that function takes."""
+
+    kind: str
+    arguments: tuple[Any, ...]
+
+
+class ZarrStore:
+    """Keys to bytes. Make one with `open`, `memory` or `from_references`.
+
+    A key is a relative path with `/` between its names. A store works from many threads and after
+    `fork`, and pickles as the recipe that opened it.
+    """
+
+    _handle: _zarrow.Store
+    _recipe: _Recipe
+
+    def __init__(self) -> None:
+        raise TypeError("make a store with ZarrStore.open, .memory or .from_references")
+
+    @classmethod
+    def _wrap(cls, handle: _zarrow.Store, kind: str, *arguments: Any) -> ZarrStore:
+        store = object.__new__(cls)
+        store._handle = handle
+        store._recipe = _Recipe(kind, arguments)
+        return store
+
+    @classmethod
+    def open(
+        cls, target: Target, *, mode: str = "r", storage_options: Mapping[str, Any] | None = None
+    ) -> ZarrStore:
+        """Open a folder, a zip, or the URL of either, to read (`"r"`) or also write (`"r+"`)."""
+        return as_store(target, mode=mode, storage_options=storage_options)
+
+    @staticmethod
+    def memory() -> ZarrStore:
+        """Make an empty, writable store in memory. Its pickle holds its contents."""
+        return ZarrStore._wrap(_zarrow.Store.memory(), "memory")
+
+    @property
+    def path(self) -> str:
+        """Where the store is: an absolute path, or a URL with its secrets left out."""
+        return self._handle.name
+
+    @property
+    def mode(self) -> str:
+        """`"r+"` if the store can be written, else `"r"`."""
+        return "r+" if self._handle.writable else "r"
+
+    def read(self, key: str, start: int | None = None, end: int | None = None) -> bytes:
+        """Return the bytes at `key`, or their slice `[start:end]`. NotFoundError if it's absent."""
+        return self._handle.read(
+            key, 0 if start is None else _offset(start), None if end is None else _offset(end)
+        )
+
+    def read_many(self, keys: Iterable[str]) -> builtins.list[bytes]:
+        """Read whole objects concurrently, and return them in the order asked."""
+        if isinstance(keys, str):
+            raise TypeError("read_many takes a list of keys; use read for one")
+        return self._handle.read_many(list(keys))
+
+    def write(self, key: str, data: Any) -> None:
+        """Create `key` from bytes or any buffer. AlreadyExistsError if it is there already."""
+        self._handle.put(key, _as_bytes(data), False)
+
+    def replace(self, key: str, data: Any) -> None:
+        """Create or replace `key`. A reader sees all of the old bytes or all of the new."""
+        self._handle.put(key, _as_bytes(data), True)
+
+    def delete(self, key: str) -> None:
+        """Remove `key`. An absent key is no error."""
+        self._handle.delete(key)
+
+    def exists(self, key: str) -> bool:
+        """Whether an object is at `key`. A folder is not an object."""
+        return self._handle.head(key) is not None
+
+    def _head(self, key: str) -> StoreEntry | None:
+        fields = self._handle.head(key)
+        return None if fields is None else _entry(fields)
+
+    def list(self, prefix: str = "", *, recursive: bool = False) -> builtins.list[StoreEntry]:
+        """List the folder `prefix`, sorted by path. A recursive listing holds files only."""
+        return [_entry(fields) for fields in self._handle.list(prefix, bool(recursive))]
+
+    def stats(self) -> StoreStats:
+        """Return `requests`, `bytes_read`, `retries` and `cache_hits` since the store opened."""
+        return StoreStats(self._handle.stats())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.path!r} mode={self.mode!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kind, arguments = self._recipe
+        if kind == "memory":
+            keys = [entry.path for entry in self.list(recursive=True)]
+            arguments = (dict(zip(keys, self.read_many(keys), strict=True)),)
+        return _rebuild, (_RECIPE_VERSION, kind, self.mode, *arguments)
+
+
+class ZarrObjectStore(ZarrStore):
+    """A store at a `file`, `http(s)`, `s3`, `gs`, `az` or `abfs(s)` URL."""
+
+
+Target: TypeAlias = "str | os.PathLike[str] | ZarrStore"
+
+
+def _offset(value: int) -> int:
+    return max(-_LARGEST_OFFSET, min(operator.index(value), _LARGEST_OFFSET))
+
+
+def _as_bytes(data: Any) -> bytes:
+    return data if isinstance(data, bytes) else memoryview(data).tobytes()
+
+
+def _with_mode(store: ZarrStore, mode: str | None) -> ZarrStore:
+    if mode is None or mode == store.mode:
+        return store
+    if mode == "r+":
+        message = f'{store.path}: the store is read-only; open it with mode="r+"'
+        raise ReadOnlyError(message, store.path)
+    return store._wrap(store._handle.read_only(), store._recipe.kind, *store._recipe.arguments)
+
+
+def as_store(
+    target: Target,
+    *,
+    mode: str | None = "r",
+    storage_options: Mapping[str, Any] | None = None,
+    create: bool = False,
+) -> ZarrStore:
+    """Return the store that `target` names or is.
+
+    A `mode` of None keeps a store's own, and means "r" for anything else. `create` is for
+    writers: it implies "r+", and allows a folder that isn't there yet.
+    """
+    if mode not in ("r", "r+", None):
+        raise ValueError(f'mode must be "r" or "r+", not {mode!r}')
+    if create:
+        mode = "r+"
+    if isinstance(target, ZarrStore):
+        if storage_options:
+            raise ValueError("storage_options can't be applied to a store that is already open")
+        return _with_mode(target, mode)
+    if not isinstance(target, str | os.PathLike):
+        raise TypeError(f"expected a path, a URL or a ZarrStore, not {type(target).__name__}")
+    path = os.path.join(os.getcwd(), os.path.expanduser(os.fsdecode(target)))
+    return ZarrStore._wrap(_zarrow.Store.open_path(path, mode == "r+", create), "open", path, None)
+
+
+def _rebuild_opened(mode: str, target: str, options: Mapping[str, Any] | None) -> ZarrStore:
+    # A writer's folder may not have been made yet.
+    return as_store(target, mode=mode, storage_options=options, create=mode == "r+")
+
+
+def _rebuild_memory(_mode: str, contents: Mapping[str, bytes]) -> ZarrStore:
+    store = ZarrStore.memory()
+    for key, data in contents.items():
+        store.write(key, data)
+    return store
+
+
+_REBUILDERS: dict[str, Any] = {"open": _rebuild_opened, "memory": _rebuild_memory}
+
+
+def _rebuild(version: int, kind: str, mode: str, *arguments: Any) -> ZarrStore:
+    """Unpickle a store. Stored pickles name this function, so it must stay where it is."""
+    if version != _RECIPE_VERSION or kind not in _REBUILDERS:
+        raise UnsupportedError("this store was pickled by a newer zarrow; upgrade to load it")
+    return _with_mode(_REBUILDERS[kind](mode, *arguments), mode)

@@ -1,0 +1,47 @@
+//! Buffers whose size comes from outside, and so may be refused.
+
+use std::alloc::{Layout, alloc_zeroed};
+
+use crate::{Admission, Blob, ByteRange, Error, Fetched, Result, error};
+
+fn refused(length: u64) -> Error {
+    error!(Memory, "can't allocate {length} bytes")
+}
+
+/// `length` zeros, which cost nothing until they are touched.
+pub fn zeroed(length: u64) -> Result<Vec<u8>> {
+    let size = usize::try_from(length).map_err(|_| refused(length))?;
+    if size == 0 {
+        return Ok(Vec::new());
+    }
+    let layout = Layout::array::<u8>(size).map_err(|_| refused(length))?;
+    // SAFETY: the layout isn't empty. A non-null answer is `size` initialised bytes from the
+    // global allocator, with the layout that a `Vec<u8>` of that capacity has.
+    unsafe {
+        let start = alloc_zeroed(layout);
+        if start.is_null() {
+            return Err(refused(length));
+        }
+        Ok(Vec::from_raw_parts(start, size, size))
+    }
+}
+
+/// Answers a `get` from an open object.
+pub async fn fetch(blob: &dyn Blob, range: &ByteRange, admission: &Admission) -> Result<Fetched> {
+    let range = range.clip(blob.size());
+    admission.reserve(range.end - range.start).await?;
+    let mut bytes = zeroed(range.end - range.start)?;
+    blob.read_at(range.start, &mut bytes)?;
+    Ok(Fetched {
+        bytes: bytes.into(),
+        size: Some(blob.size()),
+        version: blob.version(),
+    })
+}
+
+/// The part of `bytes` that `range` means.
+pub fn slice(bytes: &bytes::Bytes, range: &ByteRange) -> bytes::Bytes {
+    let range = range.clip(bytes.len() as u64);
+    let index = |offset| usize::try_from(offset).unwrap_or(bytes.len());
+    bytes.slice(index(range.start)..index(range.end))
+}

@@ -1,0 +1,204 @@
+//! Single files on this machine: positioned reads, and writes that are all or nothing.
+
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io::{self, ErrorKind as IoKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tempfile::NamedTempFile;
+
+use crate::stats::Counters;
+use crate::{Blob, Error, PutMode, Result, Version, bail, error};
+
+/// How the name of an unfinished write starts. Such a file is never a key.
+pub const TEMPORARY_PREFIX: &str = ".zarrow-partial-";
+
+pub fn failed(doing: &str, cause: &io::Error) -> Error {
+    error!(Store, "can't {doing}: {cause}")
+}
+
+/// Whether a failure means that nothing is at the path.
+pub fn is_absent(cause: &io::Error) -> bool {
+    matches!(cause.kind(), IoKind::NotFound | IoKind::NotADirectory)
+}
+
+/// The identity of a file's contents.
+#[cfg(unix)]
+pub fn tag(metadata: &Metadata) -> String {
+    use std::os::unix::fs::MetadataExt;
+    format!(
+        "{:x}-{:x}-{:x}.{:x}-{:x}.{:x}",
+        metadata.ino(),
+        metadata.len(),
+        metadata.mtime(),
+        metadata.mtime_nsec(),
+        metadata.ctime(),
+        metadata.ctime_nsec()
+    )
+}
+
+/// The identity of a file's contents.
+#[cfg(not(unix))]
+pub fn tag(metadata: &Metadata) -> String {
+    let nanoseconds = |time: io::Result<std::time::SystemTime>| {
+        let age = time
+            .ok()
+            .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+        age.unwrap_or_default().as_nanos()
+    };
+    format!(
+        "{:x}-{:x}-{:x}",
+        metadata.len(),
+        nanoseconds(metadata.modified()),
+        nanoseconds(metadata.created())
+    )
+}
+
+/// An open file.
+pub struct FileBlob {
+    file: File,
+    metadata: Metadata,
+    counters: Arc<Counters>,
+}
+
+impl FileBlob {
+    /// `None` if nothing, or a folder, is at `path`.
+    pub fn open(path: &Path, counters: &Arc<Counters>) -> Result<Option<Self>> {
+        let mut options = OpenOptions::new();
+        options.read(true);
+        // Opening a named pipe would wait for its writer. The flag means nothing to a real file.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+        let file = match options.open(path) {
+            Ok(file) => file,
+            // Data that git-annex or an unmounted disk should hold is missing, not fill values.
+            Err(cause) if is_absent(&cause) && path.is_symlink() => {
+                bail!(Store, "it is a symbolic link to a file that isn't there")
+            }
+            Err(cause) if is_absent(&cause) || path.is_dir() => return Ok(None),
+            Err(cause) => return Err(failed("open the file", &cause)),
+        };
+        let metadata = file
+            .metadata()
+            .map_err(|cause| failed("inspect the file", &cause))?;
+        if metadata.is_dir() {
+            return Ok(None);
+        }
+        if !metadata.is_file() {
+            bail!(Store, "it isn't a regular file");
+        }
+        Ok(Some(Self {
+            file,
+            metadata,
+            counters: Arc::clone(counters),
+        }))
+    }
+
+    #[cfg(unix)]
+    fn fill(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(&self.file, buffer, offset)
+    }
+
+    #[cfg(windows)]
+    fn fill(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+        while !buffer.is_empty() {
+            let count = std::os::windows::fs::FileExt::seek_read(&self.file, buffer, offset)?;
+            if count == 0 {
+                return Err(IoKind::UnexpectedEof.into());
+            }
+            offset += count as u64;
+            buffer = &mut buffer[count..];
+        }
+        Ok(())
+    }
+}
+
+impl Blob for FileBlob {
+    fn size(&self) -> u64 {
+        self.metadata.len()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        check_inside(offset, buffer.len(), self.size())?;
+        self.fill(offset, buffer)
+            .map_err(|cause| match cause.kind() {
+                IoKind::UnexpectedEof => error!(Stale, "the file shrank while it was being read"),
+                _ => failed("read the file", &cause),
+            })?;
+        self.counters.read(buffer.len());
+        Ok(())
+    }
+
+    fn version(&self) -> Option<Version> {
+        Some(Version(tag(&self.metadata)))
+    }
+}
+
+/// Refuses a read that an object of `size` bytes can't fill.
+pub fn check_inside(offset: u64, length: usize, size: u64) -> Result<()> {
+    if offset
+        .checked_add(length as u64)
+        .is_none_or(|end| end > size)
+    {
+        bail!(
+            Store,
+            "a read at byte {offset} runs past the end, at {size}"
+        );
+    }
+    Ok(())
+}
+
+/// A file that takes its name only once it is whole. Dropping it removes it.
+pub struct Unfinished {
+    temporary: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Unfinished {
+    /// Starts the file that will be `path`, making its folders.
+    pub fn new(path: PathBuf) -> Result<Self> {
+        /// A delete elsewhere may remove a folder that is still empty, so making it is repeated.
+        const ATTEMPTS: usize = 64;
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(TEMPORARY_PREFIX).rand_bytes(10);
+        let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
+        let mut failure = io::Error::from(IoKind::NotFound);
+        for _ in 0..ATTEMPTS {
+            match builder.make_in(folder, create) {
+                Ok(temporary) => return Ok(Self { temporary, path }),
+                Err(cause) if cause.kind() == IoKind::NotFound => {
+                    failure = fs::create_dir_all(folder).err().unwrap_or(cause);
+                }
+                Err(cause) => return Err(failed("create the file", &cause)),
+            }
+        }
+        Err(failed("create the folder", &failure))
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        io::Write::write_all(self.temporary.as_file_mut(), bytes)
+            .map_err(|cause| failed("write the file", &cause))
+    }
+
+    pub fn finish(self, mode: PutMode) -> Result<()> {
+        // Closed first: a network file system may send the bytes only then.
+        let temporary = self.temporary.into_temp_path();
+        let outcome = match mode {
+            PutMode::Create => temporary.persist_noclobber(&self.path),
+            PutMode::Replace => temporary.persist(&self.path),
+        };
+        outcome.map_err(|failure| match failure.error.kind() {
+            IoKind::AlreadyExists if mode == PutMode::Create => Error::already_exists(),
+            _ => failed("put the file in place", &failure.error),
+        })
+    }
+}
+
+/// `path` with every symbolic link resolved, as far as it exists.
+pub fn canonical(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) => canonical(parent).join(name),
+        _ => path.to_owned(),
+    })
+}
