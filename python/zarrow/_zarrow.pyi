@@ -1,5 +1,8 @@
 """The Rust extension. Private: its names may change in any release."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 __version__: str
 
 # Settings
@@ -30,3 +33,18 @@ class Store:
     def head(self, key: str) -> _EntryFields | None: ...
     def stats(self) -> list[tuple[str, int]]: ...
     def list(self, prefix: str, recursive: bool) -> list[_EntryFields]: ...
+
+# Checked integers
+
+_Words = NDArray[np.uint64]
+_Integers = tuple[_Words, str] | int
+
+def integers_binary(
+    name: str, left: _Integers, right: _Integers, letter: str, out: _Words
+) -> None: ...
+def integers_unary(name: str, values: _Integers, letter: str, out: _Words) -> None: ...
+def integers_compare(
+    name: str, left: _Integers, right: _Integers, out: NDArray[np.bool]
+) -> None: ...
+def integers_reduce(name: str, words: _Words, letter: str, leading: bool, out: _Words) -> None: ...
+def integers_to_float(values: _Integers, out: NDArray[np.float64]) -> None: ...

@@ -5,6 +5,7 @@
 
 mod blocking;
 mod errors;
+mod integers;
 mod settings;
 mod store;
 
@@ -15,5 +16,6 @@ fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     settings::register(module)?;
     store::register(module)?;
+    integers::register(module)?;
     Ok(())
 }
