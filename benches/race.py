@@ -1,0 +1,96 @@
+"""Gives the readers of one workload their turns, and compares their answers."""
+
+import json
+import os
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benches.server import DelayingServer
+from benches.workloads import DELAY_SECONDS, Workload
+
+ROOT = Path(__file__).parent.parent
+
+
+@dataclass
+class Result:
+    """What one reader did on one workload."""
+
+    seconds: list[float] = field(default_factory=list)
+    digests: list[str] = field(default_factory=list)
+    peak_bytes: int | None = None
+    """Of the whole process in its first turn, before checking the answer has used any."""
+    output_bytes: int = 0
+    requests: int = 0
+    unsupported: str | None = None
+    error: str | None = None
+
+    @property
+    def best(self) -> float | None:
+        """The shortest turn, if the reader did the work."""
+        return None if self.error else min(self.seconds, default=None)
+
+
+def _reply(process: subprocess.Popen[str], result: Result) -> Any:
+    assert process.stdout
+    line = process.stdout.readline()
+    if not line:
+        result.error = f"exited with status {process.wait()}"
+        return {}
+    return json.loads(line)
+
+
+def race(workload: Workload, pythons: dict[str, str], data: Path, turns: int) -> dict[str, Result]:
+    """Run each reader in a process of its own interpreter, one reader at a time."""
+    results = {reader: Result() for reader in pythons}
+    processes: dict[str, subprocess.Popen[str]] = {}
+    server = DelayingServer(data, DELAY_SECONDS) if workload.http else None
+    with ExitStack() as stack:
+        url = stack.enter_context(server.running()) if server else ""
+        for reader, python in pythons.items():
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=data))
+            processes[reader] = stack.enter_context(
+                subprocess.Popen(
+                    [python, "-m", "benches.worker", reader, workload.name, data, url, scratch],
+                    cwd=ROOT,
+                    env=os.environ | workload.environment | {"no_proxy": "127.0.0.1"},
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    text=True,
+                )
+            )
+        for reader, process in processes.items():
+            results[reader].unsupported = _reply(process, results[reader]).get("unsupported")
+        for _ in range(turns):
+            for reader, process in processes.items():
+                result = results[reader]
+                if not (result.unsupported or result.error):
+                    _take_turn(process, result, server)
+    _compare(results)
+    return results
+
+
+def _take_turn(
+    process: subprocess.Popen[str], result: Result, server: DelayingServer | None
+) -> None:
+    if server:
+        server.requests = 0
+    print(file=process.stdin, flush=True)
+    if turn := _reply(process, result):
+        if not result.seconds:
+            result.peak_bytes, result.output_bytes = turn["peak_bytes"], turn["output_bytes"]
+        result.seconds.append(turn["seconds"])
+        result.requests = server.requests if server else 0
+        if turn["digest"]:
+            result.digests.append(turn["digest"])
+
+
+def _compare(results: dict[str, Result]) -> None:
+    """Fail every reader that differs from the commonest answer, or all if there is no such."""
+    digests = [digest for result in results.values() for digest in result.digests]
+    for result in results.values():
+        if any(2 * digests.count(digest) <= len(digests) for digest in result.digests):
+            result.error = "gave a different answer"
