@@ -158,6 +158,10 @@ class ZarrStore:
         """Return `requests`, `bytes_read`, `retries` and `cache_hits` since the store opened."""
         return StoreStats(self._handle.stats())
 
+    def to_zip(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Copy every key into a new zip archive on this machine, which appears only when whole."""
+        self._handle.to_zip(_absolute(path), bool(overwrite))
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path!r} mode={self.mode!r}>"
 
@@ -178,6 +182,12 @@ Target: TypeAlias = "str | os.PathLike[str] | ZarrStore"
 
 def _offset(value: int) -> int:
     return max(-_LARGEST_OFFSET, min(operator.index(value), _LARGEST_OFFSET))
+
+
+def _absolute(path: str | os.PathLike[str]) -> str:
+    # Not abspath, which resolves ".." without looking at symbolic links.
+    path = os.path.expanduser(os.fsdecode(path))
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 def _as_bytes(data: Any) -> bytes:
@@ -215,7 +225,7 @@ def as_store(
         return _with_mode(target, mode)
     if not isinstance(target, str | os.PathLike):
         raise TypeError(f"expected a path, a URL or a ZarrStore, not {type(target).__name__}")
-    path = os.path.join(os.getcwd(), os.path.expanduser(os.fsdecode(target)))
+    path = _absolute(target)
     return ZarrStore._wrap(_zarrow.Store.open_path(path, mode == "r+", create), "open", path, None)
 
 

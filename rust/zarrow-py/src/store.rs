@@ -56,6 +56,14 @@ fn access(writable: bool, create: bool) -> Access {
     }
 }
 
+fn put_mode(replace: bool) -> PutMode {
+    if replace {
+        PutMode::Replace
+    } else {
+        PutMode::Create
+    }
+}
+
 /// `object[start:end]` by Python's rules, in one request.
 async fn read_slice(store: &Store, key: &str, start: i64, end: Option<i64>) -> Result<Bytes> {
     let range = match (u64::try_from(start), end.map(u64::try_from)) {
@@ -157,17 +165,12 @@ impl PyStore {
     }
 
     fn put(&self, py: Python<'_>, key: &str, data: &[u8], replace: bool) -> PyResult<()> {
-        let mode = if replace {
-            PutMode::Replace
-        } else {
-            PutMode::Create
-        };
         self.wait(py, async {
             let mut copy = Vec::new();
             copy.try_reserve_exact(data.len())
                 .map_err(|_| zarrow_store::error!(Memory, "can't allocate {} bytes", data.len()))?;
             copy.extend_from_slice(data);
-            self.inner.put(key, copy.into(), mode).await
+            self.inner.put(key, copy.into(), put_mode(replace)).await
         })
     }
 
@@ -182,6 +185,10 @@ impl PyStore {
     fn list(&self, py: Python<'_>, prefix: &str, recursive: bool) -> PyResult<Vec<EntryFields>> {
         let entries = self.wait(py, self.inner.list(prefix, recursive))?;
         Ok(entries.into_iter().map(fields).collect())
+    }
+
+    fn to_zip(&self, py: Python<'_>, path: PathBuf, replace: bool) -> PyResult<()> {
+        self.wait(py, self.inner.to_zip(&path, put_mode(replace)))
     }
 
     fn stats(&self) -> [(&'static str, u64); 4] {

@@ -152,6 +152,12 @@ impl Admission {
     /// As [`Self::check`].
     pub async fn reserve(&self, bytes: u64) -> Result<()> {
         self.check(bytes)?;
+        self.hold(bytes).await;
+        Ok(())
+    }
+
+    /// As [`Self::reserve`], for working memory that the limit on the answer doesn't cover.
+    pub async fn hold(&self, bytes: u64) {
         let held = || self.permit.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((budget, all)) = &self.budget
             && held().is_none()
@@ -163,7 +169,6 @@ impl Admission {
                 .ok();
             *held() = permit;
         }
-        Ok(())
     }
 }
 
@@ -180,6 +185,15 @@ pub trait Blob: Send + Sync {
     /// The whole object, if it is in memory already.
     fn in_memory(&self) -> Option<&[u8]> {
         None
+    }
+
+    /// Checks all of the object against the back end's own checksum, where it keeps one, as a zip
+    /// does. A read of the whole object does so anyway. Repeating it costs nothing.
+    ///
+    /// # Errors
+    /// `CorruptChunk` if they differ.
+    fn verify(&self) -> Result<()> {
+        Ok(())
     }
 
     fn version(&self) -> Option<Version>;
@@ -224,6 +238,22 @@ pub trait Backend: Send + Sync {
         range: ByteRange,
         admission: &Admission,
     ) -> Result<Option<Fetched>>;
+
+    /// As [`Self::get`], with a description that is no newer than the bytes.
+    async fn get_described(
+        &self,
+        key: &str,
+        range: ByteRange,
+        admission: &Admission,
+    ) -> Result<Option<(Fetched, Entry)>> {
+        let Some(entry) = self.head(key).await? else {
+            return Ok(None);
+        };
+        Ok(self
+            .get(key, range, admission)
+            .await?
+            .map(|fetched| (fetched, entry)))
+    }
 
     async fn head(&self, key: &str) -> Result<Option<Entry>>;
 

@@ -4,6 +4,7 @@ use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind as IoKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tempfile::NamedTempFile;
 
@@ -40,7 +41,7 @@ pub fn tag(metadata: &Metadata) -> String {
 /// The identity of a file's contents.
 #[cfg(not(unix))]
 pub fn tag(metadata: &Metadata) -> String {
-    let nanoseconds = |time: io::Result<std::time::SystemTime>| {
+    let nanoseconds = |time: io::Result<SystemTime>| {
         let age = time
             .ok()
             .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
@@ -92,6 +93,25 @@ impl FileBlob {
             metadata,
             counters: Arc::clone(counters),
         }))
+    }
+
+    pub fn last_modified(&self) -> Option<SystemTime> {
+        self.metadata.modified().ok()
+    }
+
+    /// Refuses a file that has been written in place since it was opened.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let now = self
+            .file
+            .metadata()
+            .map_err(|cause| failed("inspect the file", &cause))?;
+        if now.len() != self.size() || now.modified().ok() != self.last_modified() {
+            bail!(
+                Stale,
+                "the file has changed since it was opened; open it again"
+            );
+        }
+        Ok(())
     }
 
     #[cfg(unix)]

@@ -49,6 +49,11 @@ pub fn join(folder: &str, name: &str) -> String {
     }
 }
 
+/// The last part of `key`.
+pub fn name(key: &str) -> &str {
+    key.rsplit_once('/').map_or(key, |(_, name)| name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

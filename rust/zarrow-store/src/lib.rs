@@ -14,6 +14,7 @@ pub mod runtime;
 pub mod settings;
 mod stats;
 mod store;
+mod zip;
 
 pub use backend::{
     Admission, Backend, Blob, ByteRange, Entry, EntryKind, Fetched, PutMode, Version,

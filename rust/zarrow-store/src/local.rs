@@ -20,8 +20,7 @@ pub struct Local {
 }
 
 fn is_temporary(key: &str) -> bool {
-    let name = key.rsplit('/').next().unwrap_or(key);
-    name.starts_with(TEMPORARY_PREFIX)
+    key::name(key).starts_with(TEMPORARY_PREFIX)
 }
 
 pub fn describe(key: String, metadata: &Metadata) -> Entry {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::file::{failed, is_absent};
 use crate::local::Local;
 use crate::memory::Memory;
-use crate::{Result, Store, error};
+use crate::zip::{self, Zip};
+use crate::{Result, Store, bail, error};
 
 /// What a store is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,19 +37,45 @@ impl Store {
         Self::new(Arc::new(Local::new(root)), &name, writable)
     }
 
-    /// The folder at `path`.
+    /// The folder or zip archive at `path`, which may also be a folder inside an archive.
     ///
     /// # Errors
     /// `NotFound` if nothing is there, unless `access` is `Create`.
     pub fn open_path(path: &Path, access: Access) -> Result<Self> {
-        let store = Self::local(path, access != Access::Read);
-        let failure = match path.metadata() {
-            Ok(metadata) if metadata.is_dir() => return Ok(store),
-            Ok(_) => error!(Store, "it isn't a folder"),
-            Err(cause) if is_absent(&cause) && access == Access::Create => return Ok(store),
-            Err(cause) if is_absent(&cause) => error!(NotFound, "no such file or folder"),
-            Err(cause) => failed("open it", &cause),
-        };
-        Err(failure.at(store.name(), ""))
+        let path = absolute(path);
+        let name = path.to_string_lossy();
+        match find_archive(&path, access).map_err(|failure| failure.at(&name, ""))? {
+            Some(archive) => Ok(Self::new(Arc::new(archive), &name, false)),
+            None => Ok(Self::local(&path, access != Access::Read)),
+        }
+    }
+}
+
+/// The archive that `path` is or leads into; `None` for a folder.
+fn find_archive(path: &Path, access: Access) -> Result<Option<Zip>> {
+    for place in path.ancestors() {
+        match place.metadata() {
+            Ok(metadata) if metadata.is_dir() && place == path => return Ok(None),
+            Ok(metadata) if metadata.is_dir() => break,
+            Ok(_) => {
+                let inside = path.iter().skip(place.iter().count());
+                let inside: Vec<_> = inside.map(|name| name.to_string_lossy()).collect();
+                return match Zip::local(place, &inside.join("/"))? {
+                    Some(_) if access != Access::Read => Err(zip::read_only()),
+                    Some(archive) => Ok(Some(archive)),
+                    None if place == path => {
+                        bail!(Store, "it is neither a folder nor a zip archive")
+                    }
+                    None => bail!(NotFound, "no such folder: {} is a file", place.display()),
+                };
+            }
+            Err(cause) if is_absent(&cause) => {}
+            Err(cause) => return Err(failed("open it", &cause)),
+        }
+    }
+    match access {
+        Access::Create if zip::is_named_zip(&path.to_string_lossy()) => Err(zip::read_only()),
+        Access::Create => Ok(None),
+        _ => Err(error!(NotFound, "no such file or folder")),
     }
 }

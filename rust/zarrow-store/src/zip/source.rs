@@ -1,0 +1,57 @@
+//! The file that an archive is read from.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+use crate::file::FileBlob;
+use crate::{Admission, Backend, Blob, ByteRange, Result, Version, bail, buffer};
+
+pub enum Bytestream {
+    Local(Arc<FileBlob>),
+    Remote {
+        backend: Arc<dyn Backend>,
+        key: String,
+    },
+}
+
+/// An archive as it was when its directory was read.
+pub struct Source {
+    pub bytes: Bytestream,
+    pub size: u64,
+    pub version: Option<Version>,
+    pub last_modified: Option<SystemTime>,
+    pub identity: String,
+}
+
+impl Source {
+    /// All of `range`, which the directory placed inside the archive.
+    pub async fn read(&self, range: Range<u64>, admission: &Admission) -> Result<Bytes> {
+        let length = range.end - range.start;
+        let range = ByteRange::Bounded(range);
+        let fetched = match &self.bytes {
+            Bytestream::Local(file) => {
+                file.check_unchanged()?;
+                Some(buffer::fetch(&**file, &range, admission).await?)
+            }
+            Bytestream::Remote { backend, key } => backend.get(key, range, admission).await?,
+        };
+        match fetched {
+            Some(fetched)
+                if fetched.bytes.size() == length
+                    && fetched.size.is_none_or(|size| size == self.size)
+                    && (fetched.version.is_none()
+                        || self.version.is_none()
+                        || fetched.version == self.version) =>
+            {
+                Ok(fetched.bytes)
+            }
+            _ => bail!(
+                Stale,
+                "the zip archive has changed since it was opened; open it again"
+            ),
+        }
+    }
+}
