@@ -13,11 +13,22 @@ pub fn blocking<T: Send>(
     py: Python<'_>,
     work: impl FnOnce(Interrupt) -> zarrow_core::Result<T> + Send,
 ) -> PyResult<T> {
+    blocking_with(py, |_| Ok(()), work)
+}
+
+/// [`blocking`], with `report` called after the signal handlers each time.
+pub fn blocking_with<T: Send>(
+    py: Python<'_>,
+    report: impl Fn(Python<'_>) -> PyResult<()> + Sync,
+    work: impl FnOnce(Interrupt) -> zarrow_core::Result<T> + Send,
+) -> PyResult<T> {
     let (result, raised) = py.detach(|| {
         let raised = RefCell::new(None);
         let interrupt = || {
             if raised.borrow().is_none() {
-                *raised.borrow_mut() = Python::try_attach(|py| py.check_signals().err()).flatten();
+                *raised.borrow_mut() =
+                    Python::try_attach(|py| py.check_signals().and_then(|()| report(py)).err())
+                        .flatten();
             }
             raised.borrow().is_some()
         };

@@ -22,6 +22,10 @@ pub fn to_python(error: &Error) -> PyErr {
         ErrorKind::Cancelled | ErrorKind::Internal => "ZarrowError",
     };
     Python::attach(|py| {
+        // A signal that is still pending is the real reason for a cancellation.
+        if let Err(raised) = py.check_signals() {
+            return raised;
+        }
         py.import("zarrow.errors")
             .and_then(|errors| {
                 errors.call_method1(class, (error.to_string(), error.store(), error.key()))

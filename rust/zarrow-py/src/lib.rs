@@ -3,11 +3,20 @@
 // PyO3 hands arguments over by value.
 #![allow(clippy::needless_pass_by_value)]
 
+mod array;
 mod blocking;
+mod codecs;
+mod dtype;
 mod errors;
 mod integers;
+mod json;
+mod node;
+mod output;
+mod pending;
+mod selection;
 mod settings;
 mod store;
+mod strings;
 
 use pyo3::prelude::*;
 
@@ -17,5 +26,7 @@ fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     settings::register(module)?;
     store::register(module)?;
     integers::register(module)?;
+    node::register(module)?;
+    codecs::register(module)?;
     Ok(())
 }

@@ -1,0 +1,270 @@
+"""Arrays."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zarrow import _html, _integers, _progress, _zarrow
+from zarrow._masks import mask_fill
+from zarrow._node import Node, open_handle, wrong_kind
+from zarrow._settings import configure
+from zarrow._store import Target, as_store
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+    from zarrow.lazy import LazyArray
+
+
+class Indexer:
+    """What `oindex`, `vindex` and `blocks` return: index it as you would the array."""
+
+    __slots__ = ("_array", "_kind")
+
+    def __init__(self, array: ZarrArray, kind: str) -> None:
+        self._array = array
+        self._kind = kind
+
+    def __getitem__(self, selection: Any) -> Any:
+        return self._array._handle.read(selection, self._kind)
+
+
+class ZarrArray(Node[_zarrow.Array]):
+    """A Zarr array. Index it as you would a NumPy array; only the chunks needed are read."""
+
+    @classmethod
+    def open(cls, store: Target, path: str = "/", *, missing_chunks: str = "fill") -> ZarrArray:
+        """Open the array at `path` in `store`. NotFoundError if there is none."""
+        store = as_store(store, mode=None)
+        handle = open_handle(store, path, missing_chunks, expects_array=True)
+        if not isinstance(handle, _zarrow.Array):
+            raise wrong_kind(
+                store, handle.location.path, "it is a group, not an array", "open_group"
+            )
+        return cls._wrap(store, handle)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._handle.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the whole array in memory, leaving out the text of long strings."""
+        return self.size * self.dtype.itemsize
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type that a read gives, in native byte order."""
+        return self._handle.dtype
+
+    @property
+    def data_type(self) -> str:
+        """The stored type, by its Zarr v3 name, such as `"bfloat16"`."""
+        return self._handle.data_type
+
+    @property
+    def chunks(self) -> tuple[Any, ...]:
+        """The shape of a chunk, inside any shard. On a rectilinear grid, each axis's lengths."""
+        inner = self._handle.inner_shape
+        return self._handle.object_shape if inner is None else inner
+
+    @property
+    def shards(self) -> tuple[Any, ...] | None:
+        """The shape of a shard, in the same form as `chunks`, or None if there are no shards."""
+        return None if self._handle.inner_shape is None else self._handle.object_shape
+
+    @property
+    def fill_value(self) -> Any:
+        """What absent chunks hold. None if the metadata gives none; they then read as zeros."""
+        return self._handle.fill_value
+
+    @property
+    def dimension_names(self) -> tuple[str | None, ...] | None:
+        """The axes' names, from Zarr v3 metadata or from xarray's or NCZarr's attributes."""
+        names = self._handle.dimension_names
+        return None if names is None else tuple(names)
+
+    def codec_capabilities(self) -> list[dict[str, Any]]:
+        """List this array's codecs, in the form of `zarrow.codec_capabilities()`."""
+        return self._handle.codec_capabilities()
+
+    def __getitem__(self, selection: Any) -> Any:
+        return self._handle.read(selection)
+
+    @property
+    def oindex(self) -> Indexer:
+        """Orthogonal indexing: each list or mask selects along its own axis."""
+        return Indexer(self, "outer")
+
+    @property
+    def vindex(self) -> Indexer:
+        """Point indexing: the lists broadcast together, or one mask has the array's shape."""
+        return Indexer(self, "vectorized")
+
+    @property
+    def blocks(self) -> Indexer:
+        """Indexing by chunk, or by shard if there are shards, with integers and slices."""
+        return Indexer(self, "blocks")
+
+    def retrieve(
+        self, starts: Sequence[int] | None = None, ends: Sequence[int] | None = None
+    ) -> NDArray[Any]:
+        """Read the box from `starts` up to but not including `ends`, by default all of it.
+
+        Unlike a slice, a box that reaches outside the array raises IndexError.
+        """
+        shape = self.shape
+        starts = _corner("starts", starts, (0,) * len(shape))
+        ends = _corner("ends", ends, shape)
+        for axis, (start, end, length) in enumerate(zip(starts, ends, shape, strict=True)):
+            if not (0 <= start <= length and 0 <= end <= length):
+                raise IndexError(
+                    f"{start}:{end} is out of bounds for axis {axis} with size {length}"
+                )
+            if start > end:
+                raise ValueError(f"the start {start} is after the end {end} on axis {axis}")
+        values: NDArray[Any] = self._handle.read((*map(slice, starts, ends), ...))
+        return values
+
+    def read(
+        self,
+        selection: Any = ...,
+        *,
+        out: NDArray[Any] | None = None,
+        masked: bool = False,
+        checked: bool = False,
+        progress: bool | _progress.Callback = False,
+    ) -> Any:
+        """Read `selection`, by NumPy's rules.
+
+        `out` takes the values, and must have the result's shape and the array's dtype. `masked`
+        gives a masked array in which the fill value is masked. `checked` gives an `Int64Array` or
+        `UInt64Array`. `progress` shows a bar, or is called with the elements done and their total.
+        """
+        if checked:
+            if masked:
+                raise ValueError("a read can be masked or checked, not both")
+            _integers.require_checkable(self.dtype)
+        if progress:
+            with _progress.bar(progress, f"Reading {self.path or 'array'}") as report:
+                values = self._handle.start(selection, "numpy", out).result(report)
+        else:
+            values = self._handle.read(selection, "numpy", out)
+        if masked:
+            return mask_fill(values, self.dtype, self.fill_value)
+        return _integers.checked(values) if checked else values
+
+    async def read_async(self, selection: Any = ...) -> Any:
+        """Read `selection` without blocking the event loop. Cancelling it stops the read."""
+        from zarrow._asyncio import result
+
+        return await result(self._handle.start(selection))
+
+    def _start(
+        self, selection: Any, *, outer: bool = False, out: NDArray[Any] | None = None
+    ) -> _zarrow.Pending:
+        return self._handle.start(selection, "outer" if outer else "numpy", out)
+
+    def iter_chunks(self) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
+        """Yield each chunk's slices and values in C order, reading ahead within `buffer_bytes`."""
+        return self._handle.iter_chunks()
+
+    def lazy(self, **options: Any) -> LazyArray:
+        """Wrap it in a `LazyArray`, which takes `options`."""
+        from zarrow.lazy import LazyArray, ZarrSource
+
+        return LazyArray(ZarrSource(self), **options)
+
+    def to_dask(self, chunks: Any = "auto") -> Any:
+        """Wrap it in a Dask array whose tasks are whole multiples of its chunks or shards."""
+        from zarrow._integrations.dask import to_dask
+
+        return to_dask(self, chunks)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError(
+                "a Zarr array can't be viewed without reading it; leave out copy=False"
+            )
+        return np.asarray(self._handle.read(...), dtype=dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a 0-d array")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._rows(len(self))
+
+    def _rows(self, length: int) -> Iterator[Any]:
+        # A band of chunks at a time, so that each chunk is decoded once if the band fits.
+        rows = self.chunks[0] if isinstance(self.chunks[0], int) else max(self.chunks[0], default=1)
+        row_bytes = max(1, self.nbytes // max(1, length))
+        step = max(1, min(rows, configure()["buffer_bytes"] // row_bytes))
+        for start in range(0, length, step):
+            yield from self[start : start + step]
+
+    def __dask_tokenize__(self) -> object:
+        location = self._handle.location
+        return (
+            "zarrow.ZarrArray",
+            self._store._handle.identity(location.path),
+            repr(self.metadata),
+            location.requires_chunks,
+        )
+
+    def __repr__(self) -> str:
+        shards = "" if self.shards is None else f" shards={_brief(self.shards)}"
+        layout = f"chunks={_brief(self.chunks)}{shards}"
+        return f"<ZarrArray {self._where!r} shape={self.shape} dtype={self.data_type} {layout}>"
+
+    def _describe(self) -> dict[str, str]:
+        rows = {
+            "Location": self._where,
+            "Shape": str(self.shape),
+            "Dimensions": self.dimension_names and ", ".join(map(str, self.dimension_names)),
+            "Type": f"{self.data_type}, read as {self.dtype}",
+            "Chunks": _brief(self.chunks),
+            "Shards": self.shards and _brief(self.shards),
+            "Codecs": ", ".join(self._handle.codec_names),
+            "Fill value": str(self.fill_value),
+            "Size": f"{self.nbytes:,} bytes",
+            "Format": f"Zarr v{self.zarr_format}",
+        }
+        return {name: text for name, text in rows.items() if text}
+
+    def _repr_html_(self) -> str:
+        return _html.table("zarrow.ZarrArray", self._describe())
+
+
+def _brief(chunks: tuple[Any, ...]) -> str:
+    text = str(chunks)
+    return text if len(text) <= 80 else f"{text[:76]}...)"
+
+
+def _corner(name: str, given: Sequence[int] | None, default: tuple[int, ...]) -> Sequence[int]:
+    if given is None:
+        return default
+    corner = [operator.index(position) for position in (given if np.ndim(given) else [given])]  # type: ignore[list-item]
+    if len(corner) != len(default):
+        raise ValueError(f"{name} has {len(corner)} entries, but the array has {len(default)} axes")
+    return corner

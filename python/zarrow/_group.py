@@ -1,0 +1,131 @@
+"""Groups."""
+
+from __future__ import annotations
+
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
+from typing import Any, TypeAlias
+
+from zarrow import _html, _zarrow
+from zarrow._array import ZarrArray
+from zarrow._node import Node, open_handle, wrong_kind
+from zarrow._store import Target, ZarrStore, as_store
+from zarrow.errors import NotFoundError, ZarrowError
+
+Member: TypeAlias = "ZarrArray | ZarrGroup"
+
+
+def wrap(store: ZarrStore, handle: _zarrow.Array | _zarrow.Group) -> Member:
+    """The public object for a node of either kind."""
+    if isinstance(handle, _zarrow.Array):
+        return ZarrArray._wrap(store, handle)
+    return ZarrGroup._wrap(store, handle)
+
+
+class ZarrGroup(Node[_zarrow.Group], Mapping[str, Any]):
+    """A Zarr group: a mapping of names to arrays and groups. `group["a/b"]` reaches deeper."""
+
+    # A Mapping would compare, and so open, every member.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    @classmethod
+    def open(cls, store: Target, path: str = "/", *, missing_chunks: str = "fill") -> ZarrGroup:
+        """Open the group at `path` in `store`. NotFoundError if there is none."""
+        store = as_store(store, mode=None)
+        handle = open_handle(store, path, missing_chunks, expects_array=False)
+        if not isinstance(handle, _zarrow.Group):
+            raise wrong_kind(
+                store, handle.location.path, "it is an array, not a group", "open_array"
+            )
+        return cls._wrap(store, handle)
+
+    def _open_many(
+        self, names: Iterable[str], *, forbidden_is_absent: bool = False
+    ) -> list[Member | None]:
+        handles = self._handle.open(list(names), forbidden_is_absent)
+        return [None if handle is None else wrap(self._store, handle) for handle in handles]
+
+    def _listing(self) -> dict[str, Member | ZarrowError]:
+        """Every member, opened together. One whose metadata is bad is given as its error."""
+        return {
+            name: member if isinstance(member, ZarrowError) else wrap(self._store, member)
+            for name, member in self._handle.members()
+        }
+
+    def _members(self) -> dict[str, Member]:
+        members = {}
+        for name, member in self._listing().items():
+            if isinstance(member, ZarrowError):
+                raise member
+            members[name] = member
+        return members
+
+    def __getitem__(self, name: str) -> Any:
+        if not isinstance(name, str):
+            raise TypeError(f"a group's members have names, not {type(name).__name__} indexes")
+        (member,) = self._open_many([name])
+        if member is None:
+            path = f"{self.path}/{name}".lstrip("/")
+            message = f"'{path}' in {self._store.path}: the group has no such array or group"
+            raise NotFoundError(message, self._store.path, path)
+        return member
+
+    def __contains__(self, name: object) -> bool:
+        try:
+            return isinstance(name, str) and self._open_many([name]) != [None]
+        except ValueError:
+            return False
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._listing())
+
+    def __len__(self) -> int:
+        return len(self._listing())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def items(self) -> ItemsView[str, Any]:
+        """Return each member with its name. They are opened together."""
+        return self._members().items()
+
+    def values(self) -> ValuesView[Any]:
+        """Return each member. They are opened together."""
+        return self._members().values()
+
+    def arrays(self) -> list[tuple[str, ZarrArray]]:
+        """List the arrays in it as `(name, array)` pairs, sorted by name."""
+        return [(name, node) for name, node in self.items() if isinstance(node, ZarrArray)]
+
+    def groups(self) -> list[tuple[str, ZarrGroup]]:
+        """List the groups in it as `(name, group)` pairs, sorted by name."""
+        return [(name, node) for name, node in self.items() if isinstance(node, ZarrGroup)]
+
+    def children(self, recursive: bool = False) -> list[tuple[str, str]]:
+        """List `(path, kind)` pairs: the path from this group, and "array" or "group"."""
+        found = []
+        for name, node in self.items():
+            is_group = isinstance(node, ZarrGroup)
+            found.append((name, "group" if is_group else "array"))
+            if recursive and is_group:
+                found += [(f"{name}/{path}", kind) for path, kind in node.children(True)]
+        return found
+
+    def tree(self) -> str:
+        """Draw everything below it, with shapes, types, chunks, codecs and stored sizes."""
+        from zarrow._tree import describe, draw
+
+        return draw(describe(self))
+
+    def __repr__(self) -> str:
+        return f"<ZarrGroup {self._where!r} zarr_format={self.zarr_format}>"
+
+    def _repr_html_(self) -> str:
+        from zarrow._tree import summarise
+
+        rows = {"Location": self._where, "Format": f"Zarr v{self.zarr_format}"}
+        try:
+            rows |= {f"/{name}": summarise(node) for name, node in self._listing().items()}
+        except ZarrowError as error:
+            rows["Members"] = str(error)
+        return _html.table("zarrow.ZarrGroup", rows)

@@ -1,0 +1,91 @@
+"""What arrays and groups share: their place, their documents and their pickle."""
+
+from __future__ import annotations
+
+from typing import Any, Generic, Self, TypeVar
+
+from zarrow import _zarrow
+from zarrow._store import ZarrStore
+from zarrow.errors import NotFoundError, UnsupportedError
+
+_RECIPE_VERSION = 1
+
+Handle = TypeVar("Handle", _zarrow.Array, _zarrow.Group)
+
+
+class Node(Generic[Handle]):
+    """An array or a group, as its metadata stood when it was opened."""
+
+    _store: ZarrStore
+    _handle: Handle
+
+    def __init__(self) -> None:
+        raise TypeError(f"open one with zarrow.open or {type(self).__name__}.open")
+
+    @classmethod
+    def _wrap(cls, store: ZarrStore, handle: Handle) -> Self:
+        node = object.__new__(cls)
+        node._store = store
+        node._handle = handle
+        return node
+
+    @property
+    def store(self) -> ZarrStore:
+        """The store that it is in."""
+        return self._store
+
+    @property
+    def path(self) -> str:
+        """Its path in the store, with no slash at either end; the root's is empty."""
+        return self._handle.location.path
+
+    @property
+    def zarr_format(self) -> int:
+        """2 or 3."""
+        return self._handle.location.zarr_format
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of its `zarr.json`, `.zarray` or `.zgroup`."""
+        return self._handle.location.document()
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """Its attributes."""
+        return self._handle.location.attributes()
+
+    @property
+    def _where(self) -> str:
+        return f"{self._store.path.rstrip('/')}/{self.path}" if self.path else self._store.path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        missing_chunks = "error" if self._handle.location.requires_chunks else "fill"
+        kind = "array" if isinstance(self._handle, _zarrow.Array) else "group"
+        return _rebuild, (_RECIPE_VERSION, self._store, kind, self.path, missing_chunks)
+
+
+def _rebuild(version: int, store: ZarrStore, kind: str, path: str, missing_chunks: str) -> Any:
+    """Unpickle a node. Stored pickles name this function, so it must stay where it is."""
+    from zarrow._open import open_array, open_group
+
+    if version != _RECIPE_VERSION:
+        raise UnsupportedError(f"this {kind} was pickled by a newer zarrow; upgrade to load it")
+    opener = open_array if kind == "array" else open_group
+    return opener(store, path=path, mode=store.mode, missing_chunks=missing_chunks)
+
+
+def open_handle(
+    store: ZarrStore, path: str, missing_chunks: str, *, expects_array: bool
+) -> _zarrow.Array | _zarrow.Group:
+    """Open whichever node is at `path`."""
+    if missing_chunks not in ("fill", "error"):
+        raise ValueError(f'missing_chunks must be "fill" or "error", not {missing_chunks!r}')
+    return _zarrow.open_node(store._handle, path, expects_array, missing_chunks == "error")
+
+
+def wrong_kind(store: ZarrStore, path: str, found: str, opener: str) -> Exception:
+    """The error for an array where a group was asked for, or the reverse."""
+    where = f"'{path}' in {store.path}" if path else store.path
+    return NotFoundError(
+        f"{where}: {found}; open it with zarrow.{opener}", store.path, path or None
+    )

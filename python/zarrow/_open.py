@@ -1,0 +1,66 @@
+"""Opening whatever is at a path or URL."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from zarrow._array import ZarrArray
+from zarrow._group import ZarrGroup, wrap
+from zarrow._node import open_handle
+from zarrow._store import Target, as_store
+from zarrow.errors import NotFoundError
+
+
+def open(
+    target: Target,
+    *,
+    path: str = "",
+    mode: str = "r",
+    storage_options: Mapping[str, Any] | None = None,
+    missing_chunks: str = "fill",
+) -> Any:
+    """Open the `ZarrArray` or `ZarrGroup` at `path` in a folder, a zip, a URL or a store.
+
+    Zarr v2 or v3 is detected. `mode` is "r", or "r+" to write as well. With
+    `missing_chunks="error"`, an absent chunk raises NotFoundError in place of reading as the fill
+    value.
+    """
+    store = as_store(target, mode=mode, storage_options=storage_options)
+    return wrap(store, open_handle(store, path, missing_chunks, expects_array=False))
+
+
+def open_array(
+    target: Target,
+    *,
+    path: str = "",
+    mode: str = "r",
+    storage_options: Mapping[str, Any] | None = None,
+    missing_chunks: str = "fill",
+) -> ZarrArray:
+    """As `open`, but NotFoundError unless it is an array."""
+    store = as_store(target, mode=mode, storage_options=storage_options)
+    return ZarrArray.open(store, path, missing_chunks=missing_chunks)
+
+
+def open_group(
+    target: Target,
+    *,
+    path: str = "",
+    mode: str = "r",
+    storage_options: Mapping[str, Any] | None = None,
+    missing_chunks: str = "fill",
+) -> ZarrGroup:
+    """As `open`, but NotFoundError unless it is a group."""
+    store = as_store(target, mode=mode, storage_options=storage_options)
+    return ZarrGroup.open(store, path, missing_chunks=missing_chunks)
+
+
+def example(name: str) -> str:
+    """Return the path of a bundled example: "cohort.vcz.zip" or "int32.zarr"."""
+    folder = os.path.join(os.path.dirname(__file__), "examples")
+    names = sorted(name for name in os.listdir(folder) if name.endswith((".zarr", ".zip")))
+    if name not in names:
+        raise NotFoundError(f"there is no example {name!r}; there are {', '.join(names)}")
+    return os.path.join(folder, name)

@@ -1,0 +1,198 @@
+//! Fallible allocation, and working memory that each thread reuses.
+
+use std::alloc::{self, Layout};
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut, Range};
+
+use crate::{Error, Result, error};
+
+fn out_of_memory(bytes: impl std::fmt::Display) -> Error {
+    error!(Memory, "can't allocate {bytes} bytes")
+}
+
+/// An empty vector with room for `capacity` items.
+///
+/// # Errors
+/// `Memory` if there is no such room.
+pub fn try_vec<T>(capacity: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    items
+        .try_reserve_exact(capacity)
+        .map_err(|_| out_of_memory(capacity.saturating_mul(size_of::<T>())))?;
+    Ok(items)
+}
+
+/// `len` zeros, whose pages cost nothing until they are written.
+///
+/// # Errors
+/// `Memory` if they can't be had.
+pub fn try_zeroed(len: usize) -> Result<Vec<u8>> {
+    if len == 0 {
+        return Ok(Vec::new());
+    }
+    let layout = Layout::array::<u8>(len).map_err(|_| out_of_memory(len))?;
+    // SAFETY: the layout isn't empty.
+    let pointer = unsafe { alloc::alloc_zeroed(layout) };
+    if pointer.is_null() {
+        return Err(out_of_memory(len));
+    }
+    // SAFETY: the global allocator gave these `len` initialised bytes, with a `Vec<u8>`'s layout.
+    Ok(unsafe { Vec::from_raw_parts(pointer, len, len) })
+}
+
+/// A size from a file as a size in memory.
+///
+/// # Errors
+/// `Memory` if it doesn't fit.
+pub fn to_usize(size: u64) -> Result<usize> {
+    usize::try_from(size).map_err(|_| out_of_memory(size))
+}
+
+/// Buffers that a thread keeps while it works, and the size of each that it keeps while idle.
+const SPARE_BUFFERS: usize = 6;
+const IDLE_BUFFER_BYTES: usize = 2 << 20;
+
+thread_local! {
+    static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Frees this thread's large spare buffers.
+pub fn release_spares() {
+    SPARE.with_borrow_mut(|spare| spare.retain(|buffer| buffer.len() <= IDLE_BUFFER_BYTES));
+}
+
+/// Bytes with arbitrary contents, which go back to the thread's spares when dropped.
+pub struct Scratch {
+    storage: Vec<u8>,
+    used: Range<usize>,
+}
+
+impl Scratch {
+    /// # Errors
+    /// `Memory` if the bytes can't be had.
+    pub fn new(len: usize) -> Result<Self> {
+        let reused = SPARE.with_borrow_mut(|spare| {
+            // Spares are sorted by size. Dropping one that is too small bounds their total.
+            let fitting = spare.partition_point(|buffer| buffer.len() < len);
+            if fitting < spare.len() {
+                return Some(spare.remove(fitting));
+            }
+            spare.pop_if(|largest| largest.len() >= len / 2);
+            None
+        });
+        let storage = match reused {
+            Some(storage) => storage,
+            // Some slack, since compressed chunks differ a little in size.
+            None => try_zeroed(len.saturating_add(len / 16))?,
+        };
+        Ok(Self {
+            storage,
+            used: 0..len,
+        })
+    }
+
+    /// Keeps the first `len` bytes.
+    pub fn truncate(&mut self, len: usize) {
+        self.used.end = self.used.start + len.min(self.used.len());
+    }
+
+    /// Doubles the length, up to `limit`, and keeps the contents.
+    ///
+    /// # Errors
+    /// `Memory` if the bytes can't be had.
+    pub fn grow(&mut self, limit: usize) -> Result<()> {
+        let mut larger = Self::new(
+            self.len()
+                .saturating_mul(2)
+                .max(4096)
+                .min(limit)
+                .max(self.len()),
+        )?;
+        larger[..self.len()].copy_from_slice(self);
+        *self = larger;
+        Ok(())
+    }
+}
+
+impl From<Vec<u8>> for Scratch {
+    fn from(storage: Vec<u8>) -> Self {
+        Self {
+            used: 0..storage.len(),
+            storage,
+        }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let storage = std::mem::take(&mut self.storage);
+        // The spares are gone if the thread is ending; the buffer is then simply freed.
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            let place = spare.partition_point(|buffer| buffer.len() < storage.len());
+            spare.insert(place, storage);
+            if spare.len() > SPARE_BUFFERS {
+                spare.remove(0);
+            }
+        });
+    }
+}
+
+impl Deref for Scratch {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.storage[self.used.clone()]
+    }
+}
+
+impl DerefMut for Scratch {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.storage[self.used.clone()]
+    }
+}
+
+/// Bytes on their way through a codec chain, copied only when a step must.
+pub enum Buffer<'a> {
+    Borrowed(&'a [u8]),
+    Owned(Scratch),
+}
+
+impl Buffer<'_> {
+    /// A part of these bytes, without a copy. `range` must lie within them.
+    #[must_use]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        match self {
+            Self::Borrowed(bytes) => Self::Borrowed(&bytes[range]),
+            Self::Owned(mut scratch) => {
+                scratch.truncate(range.end);
+                scratch.used.start += range.start;
+                Self::Owned(scratch)
+            }
+        }
+    }
+
+    /// # Errors
+    /// `Memory` if a copy is needed and can't be had.
+    pub fn into_owned(self) -> Result<Scratch> {
+        match self {
+            Self::Owned(scratch) => Ok(scratch),
+            Self::Borrowed(bytes) => {
+                let mut scratch = Scratch::new(bytes.len())?;
+                scratch.copy_from_slice(bytes);
+                Ok(scratch)
+            }
+        }
+    }
+}
+
+impl Deref for Buffer<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Owned(scratch) => scratch,
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The header, the table of blocks, and the streams within a block.
+
+use std::ops::Range;
+
+use super::shuffle::{unshuffle_bits, unshuffle_bytes};
+use crate::buffer::try_vec;
+use crate::codec::{Size, deflate, streams, zstd};
+use crate::{Result, bail};
+
+pub const HEADER_BYTES: usize = 16;
+
+const FORMAT_VERSION: u8 = 2;
+const BYTE_SHUFFLE: u8 = 0x01;
+const STORED_RAW: u8 = 0x02;
+const BIT_SHUFFLE: u8 = 0x04;
+const RESERVED: u8 = 0x08;
+const NOT_SPLIT: u8 = 0x10;
+const LZ4: u8 = 1;
+const ZLIB: u8 = 3;
+const ZSTD: u8 = 4;
+/// A block is split into one stream for each byte of the type, within these limits.
+const MAX_STREAMS: usize = 16;
+const MIN_STREAM_BYTES: usize = 128;
+
+fn word(bytes: [u8; 4]) -> usize {
+    u32::from_le_bytes(bytes) as usize
+}
+
+/// How one block was rearranged, with the size of the type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shuffle {
+    None,
+    Bytes(usize),
+    Bits(usize),
+}
+
+impl Shuffle {
+    /// # Errors
+    /// `Memory` if working space can't be had.
+    pub fn undo(self, shuffled: &[u8], out: &mut [u8]) -> Result<()> {
+        match self {
+            Self::None => out.copy_from_slice(shuffled),
+            Self::Bytes(size) => unshuffle_bytes(shuffled, out, size),
+            Self::Bits(size) => unshuffle_bits(shuffled, out, size)?,
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Header {
+    flags: u8,
+    compressor_version: u8,
+    type_size: usize,
+    pub decoded_len: usize,
+    pub block_len: usize,
+    pub stored_len: usize,
+}
+
+impl Header {
+    /// From the first bytes of a frame that has `available` in all, and should decode to `size`.
+    ///
+    /// # Errors
+    /// `CorruptChunk` if it isn't a Blosc header, or disagrees with either size.
+    pub fn parse(head: &[u8], available: u64, size: Size) -> Result<Self> {
+        let [
+            [version, compressor_version, flags, type_size],
+            decoded,
+            block,
+            stored,
+            ..,
+        ] = *head.as_chunks::<4>().0
+        else {
+            bail!(
+                CorruptChunk,
+                "{available} bytes are too few to hold a header"
+            );
+        };
+        if version != FORMAT_VERSION || flags & RESERVED != 0 {
+            bail!(
+                CorruptChunk,
+                "it isn't Blosc 1 data (format {version}, flags {flags:#04x})"
+            );
+        }
+        let header = Self {
+            flags,
+            compressor_version,
+            type_size: type_size.into(),
+            decoded_len: word(decoded),
+            block_len: word(block),
+            stored_len: word(stored),
+        };
+        // Some writers leave their buffer's padding after the frame.
+        if header.stored_len as u64 > available {
+            bail!(
+                CorruptChunk,
+                "the data is cut short: it has {available} of its {} bytes",
+                header.stored_len
+            );
+        }
+        size.check(header.decoded_len)?;
+        let possible = if header.is_stored_raw() {
+            header.stored_len.checked_sub(HEADER_BYTES) == Some(header.decoded_len)
+        } else {
+            header.type_size > 0
+                && (1..=header.decoded_len).contains(&header.block_len)
+                && header
+                    .block_len
+                    .is_multiple_of(header.streams(header.block_len))
+                && header.table_end() <= header.stored_len
+        };
+        if !possible || i32::try_from(header.stored_len.max(header.decoded_len)).is_err() {
+            bail!(CorruptChunk, "the sizes in its header are impossible");
+        }
+        Ok(header)
+    }
+
+    /// Whether the decoded bytes simply follow the header.
+    pub fn is_stored_raw(&self) -> bool {
+        self.flags & STORED_RAW != 0 || self.decoded_len == 0
+    }
+
+    /// Whether [`Self::decompress`] handles its blocks.
+    pub fn is_native(&self) -> bool {
+        let both_shuffles = self.flags & BYTE_SHUFFLE != 0 && self.flags & BIT_SHUFFLE != 0;
+        matches!(self.flags >> 5, LZ4 | ZLIB | ZSTD)
+            && self.compressor_version == 1
+            && !both_shuffles
+    }
+
+    pub fn blocks(&self) -> usize {
+        self.decoded_len.div_ceil(self.block_len)
+    }
+
+    /// The offset after the table of blocks.
+    pub fn table_end(&self) -> usize {
+        self.blocks().saturating_mul(4).saturating_add(HEADER_BYTES)
+    }
+
+    /// Where `block` lies in the decoded bytes.
+    pub fn decoded_range(&self, block: usize) -> Range<usize> {
+        block * self.block_len..((block + 1) * self.block_len).min(self.decoded_len)
+    }
+
+    /// The shuffle of a block of `len` bytes.
+    pub fn shuffle(&self, len: usize) -> Shuffle {
+        if self.flags & BYTE_SHUFFLE != 0 && self.type_size > 1 {
+            Shuffle::Bytes(self.type_size)
+        } else if self.flags & BIT_SHUFFLE != 0
+            && len >= self.type_size
+            && (len / self.type_size).is_multiple_of(8)
+        {
+            Shuffle::Bits(self.type_size)
+        } else {
+            Shuffle::None
+        }
+    }
+
+    fn streams(&self, len: usize) -> usize {
+        let split = self.flags & NOT_SPLIT == 0
+            && len == self.block_len
+            && self.type_size <= MAX_STREAMS
+            && len / self.type_size >= MIN_STREAM_BYTES;
+        if split { self.type_size } else { 1 }
+    }
+
+    /// Decompresses one block into `out`, which has its length. It is still shuffled.
+    ///
+    /// # Errors
+    /// `CorruptChunk` unless each of its streams gives exactly its share.
+    pub fn decompress(&self, mut stored: &[u8], out: &mut [u8]) -> Result<()> {
+        for out in out.chunks_mut(out.len() / self.streams(out.len())) {
+            let Some((stream, rest)) = stored
+                .split_first_chunk()
+                .and_then(|(len, rest)| rest.split_at_checked(word(*len)))
+            else {
+                bail!(CorruptChunk, "a block runs past its end");
+            };
+            stored = rest;
+            let written = match self.flags >> 5 {
+                _ if stream.len() == out.len() => {
+                    out.copy_from_slice(stream);
+                    Some(out.len())
+                }
+                LZ4 => Some(streams::lz4_block(stream, out)?),
+                ZLIB => deflate::decode_into(stream, out)?,
+                _ => zstd::decode_into(stream, out)?,
+            };
+            if written != Some(out.len()) {
+                bail!(CorruptChunk, "a block decompresses to the wrong size");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A header with its checked table of blocks.
+#[derive(Debug)]
+pub struct Frame {
+    pub header: Header,
+    /// In the order of the blocks, which a threaded writer stores in any order.
+    starts: Vec<usize>,
+    /// The same offsets ascending, and then the frame's end.
+    edges: Vec<usize>,
+}
+
+impl Frame {
+    /// `head` must reach to [`Header::table_end`].
+    ///
+    /// # Errors
+    /// `CorruptChunk` if blocks lie outside the frame, or share a place.
+    pub fn new(header: Header, head: &[u8]) -> Result<Self> {
+        let (mut starts, mut edges) = (try_vec(header.blocks())?, try_vec(header.blocks() + 1)?);
+        starts.extend(
+            head[HEADER_BYTES..header.table_end()]
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(word),
+        );
+        edges.extend_from_slice(&starts);
+        edges.sort_unstable();
+        edges.push(header.stored_len);
+        if edges[0] < header.table_end()
+            || edges
+                .windows(2)
+                .any(|pair| pair[0].saturating_add(4) >= pair[1])
+        {
+            bail!(CorruptChunk, "its table of blocks is impossible");
+        }
+        Ok(Self {
+            header,
+            starts,
+            edges,
+        })
+    }
+
+    /// Where `block` lies in the frame.
+    pub fn stored_range(&self, block: usize) -> Range<usize> {
+        let start = self.starts[block];
+        start..self.edges[self.edges.partition_point(|edge| *edge <= start)]
+    }
+}

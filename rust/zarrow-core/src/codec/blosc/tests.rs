@@ -1,0 +1,135 @@
+//! Against c-blosc, on frames that it wrote.
+
+use std::ffi::CStr;
+
+use fastrand::Rng;
+
+use super::{Frame, HEADER_BYTES, Header, Planes, decode, decode_by_c_blosc};
+use crate::codec::Size;
+use crate::simd;
+
+/// Stretches of zeros, small values and noise, so that blocks compress in every way.
+fn sample(rng: &mut Rng, len: usize) -> Vec<u8> {
+    let mut data = Vec::with_capacity(len);
+    while data.len() < len {
+        let (mask, stretch) = ([0, 1, 3, 0x81, 0xff][rng.usize(..5)], rng.usize(1..=len));
+        data.extend((0..stretch).map(|_| rng.u8(..) & mask));
+    }
+    data.truncate(len);
+    data
+}
+
+fn random_frame(rng: &mut Rng) -> (Vec<u8>, Vec<u8>) {
+    let compressors: [&CStr; 6] = [c"zstd", c"lz4", c"lz4hc", c"zlib", c"blosclz", c"snappy"];
+    let longest = [300, 20_000, 700_000][rng.usize(..3)];
+    let len = rng
+        .usize(1..longest)
+        .next_multiple_of([1, 8, 64][rng.usize(..3)]);
+    let data = sample(rng, len);
+    let mut frame = vec![0; len + HEADER_BYTES];
+    let type_size = [1, 1, 1, 2, 3, 4, 8, 12, 16, 17, 255][rng.usize(..11)];
+    let block = [0, 128, 1000, 4096, 65_536, 300_000][rng.usize(..6)];
+    let compressor = compressors[rng.usize(..6)].as_ptr();
+    // SAFETY: each pointer comes with its length.
+    let written = unsafe {
+        blosc_src::blosc_compress_ctx(
+            rng.i32(0..4),
+            rng.i32(0..3),
+            type_size,
+            len,
+            data.as_ptr().cast(),
+            frame.as_mut_ptr().cast(),
+            frame.len(),
+            compressor,
+            block,
+            rng.i32(1..3),
+        )
+    };
+    frame.truncate(usize::try_from(written).unwrap());
+    (data, frame)
+}
+
+/// The same frame with its blocks stored last to first.
+fn reversed(stored: &[u8], header: Header) -> Vec<u8> {
+    let frame = Frame::new(header, stored).unwrap();
+    let mut out = stored[..header.table_end()].to_vec();
+    for block in (0..header.blocks()).rev() {
+        let start = u32::try_from(out.len()).unwrap().to_le_bytes();
+        out[HEADER_BYTES + 4 * block..][..4].copy_from_slice(&start);
+        out.extend_from_slice(&stored[frame.stored_range(block)]);
+    }
+    out
+}
+
+#[test]
+fn random_frames_decode_as_in_c_blosc() {
+    let mut rng = Rng::with_seed(1);
+    let mut native = 0;
+    for _ in 0..600 {
+        let (data, mut frame) = random_frame(&mut rng);
+        let size = Size::Exact(data.len());
+        let header = Header::parse(&frame, frame.len() as u64, size).unwrap();
+        if !header.is_stored_raw() {
+            native += usize::from(header.is_native());
+            if rng.bool() {
+                frame = reversed(&frame, header);
+            }
+        }
+        let mut theirs = vec![0; data.len()];
+        decode_by_c_blosc(&frame, &mut theirs).unwrap();
+        let ours = decode(&frame, size, &|| Ok(())).unwrap();
+        assert!(*ours == *theirs && theirs == data, "{header:?}");
+    }
+    assert!(native > 100);
+}
+
+#[test]
+fn a_damaged_frame_is_refused_or_decodes_as_in_c_blosc() {
+    let mut rng = Rng::with_seed(2);
+    for _ in 0..400 {
+        let (data, mut frame) = random_frame(&mut rng);
+        let size = Size::Exact(data.len());
+        assert!(decode(&frame[..rng.usize(..frame.len())], size, &|| Ok(())).is_err());
+        let reach = if rng.bool() {
+            frame.len()
+        } else {
+            frame.len().min(48)
+        };
+        frame[rng.usize(..reach)] ^= 1 << rng.u8(..8);
+        if let Ok(ours) = decode(&frame, size, &|| Ok(())) {
+            let mut theirs = vec![0; data.len()];
+            let they_refuse = decode_by_c_blosc(&frame, &mut theirs).is_err();
+            assert!(*ours == *if they_refuse { data } else { theirs });
+        }
+    }
+}
+
+#[test]
+fn every_kernel_expands_any_stretch_of_the_planes() {
+    let mut rng = Rng::with_seed(3);
+    for _ in 0..300 {
+        let (len, mask) = (
+            8 * rng.usize(1..400),
+            rng.u8(..) & rng.u8(..) | [0, 0xff][rng.usize(..8) / 7],
+        );
+        let data: Vec<u8> = (0..len).map(|_| rng.u8(..) & mask).collect();
+        let mut shuffled = vec![0; len];
+        for (element, value) in data.iter().enumerate() {
+            for bit in 0..8 {
+                shuffled[bit * len / 8 + element / 8] |= ((value >> bit) & 1) << (element % 8);
+            }
+        }
+        let planes = Planes::new(&shuffled);
+        assert_eq!(
+            planes.nonzero(),
+            data.iter().fold(0, |bits, value| bits | value)
+        );
+        let first = rng.usize(..len);
+        let end = rng.usize(first..=len);
+        for level in simd::supported() {
+            let mut out = vec![0xaa; end - first];
+            planes.expand_with(level, first, &mut out);
+            assert_eq!(out, data[first..end], "{level:?}");
+        }
+    }
+}

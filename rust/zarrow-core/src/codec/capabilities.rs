@@ -1,0 +1,128 @@
+//! What can be done with each codec.
+
+use super::step::canonical_name;
+use super::{Body, Chain, Kind, fallback};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Rust,
+    Numcodecs,
+}
+
+#[derive(Clone, Debug)]
+pub struct Capability {
+    pub name: String,
+    /// What decodes it; `None` if nothing does.
+    pub reader: Option<Backend>,
+    pub writes: bool,
+    /// Whether part of a chunk can be read through it without decoding the rest.
+    pub partial_reads: bool,
+}
+
+/// Each native codec, and whether it allows partial reads.
+const NATIVE: [(&str, bool); 30] = [
+    ("bytes", true),
+    ("transpose", true),
+    ("sharding_indexed", true),
+    ("blosc", true),
+    ("zstd", false),
+    ("gzip", false),
+    ("zlib", false),
+    ("bz2", false),
+    ("lz4", false),
+    ("lzma", false),
+    ("pcodec", false),
+    ("crc32c", false),
+    ("crc32", false),
+    ("adler32", false),
+    ("fletcher32", false),
+    ("jenkins_lookup3", false),
+    ("vlen-utf8", false),
+    ("vlen-bytes", false),
+    ("astype", false),
+    ("bitround", true),
+    ("cast_value", false),
+    ("categorize", false),
+    ("delta", false),
+    ("fixedscaleoffset", false),
+    ("packbits", false),
+    ("quantize", false),
+    ("scale_offset", false),
+    ("shuffle", false),
+    ("reshape", true),
+    ("squeeze", true),
+];
+
+pub(super) fn native(name: &str) -> Option<Capability> {
+    let (_, partial_reads) = NATIVE.into_iter().find(|(known, _)| *known == name)?;
+    Some(Capability {
+        name: name.to_owned(),
+        reader: Some(Backend::Rust),
+        writes: false,
+        partial_reads,
+    })
+}
+
+fn foreign(name: &str) -> Capability {
+    let reader = fallback::require(canonical_name(name))
+        .is_ok()
+        .then_some(Backend::Numcodecs);
+    Capability {
+        name: name.to_owned(),
+        reader,
+        writes: false,
+        partial_reads: false,
+    }
+}
+
+/// The native codecs, then those among `others` that aren't.
+pub fn library_capabilities(others: &[String]) -> Vec<Capability> {
+    let others = others
+        .iter()
+        .filter(|name| native(name).is_none())
+        .map(|name| foreign(name));
+    NATIVE
+        .iter()
+        .filter_map(|(name, _)| native(name))
+        .chain(others)
+        .collect()
+}
+
+impl Chain {
+    /// Its codecs as they are configured here, a shard's own after the shard.
+    pub fn capabilities(&self) -> Vec<Capability> {
+        // A step that works on the whole chunk leaves nothing partial for the others.
+        let partial = matches!(
+            &self.steps[..],
+            [] | [super::Step {
+                kind: Kind::Blosc,
+                ..
+            }]
+        ) && !matches!(self.body, Body::Items { .. });
+        let mut all = Vec::new();
+        for name in &self.names {
+            let bare = canonical_name(name);
+            let kind = self
+                .steps
+                .iter()
+                .find(|step| step.name == bare)
+                .map(|step| &step.kind);
+            all.push(match (kind, native(bare)) {
+                (Some(Kind::Refused(_)), _) => Capability {
+                    reader: None,
+                    ..foreign(name)
+                },
+                (Some(Kind::Fallback { .. }), _) | (_, None) => foreign(name),
+                (_, Some(native)) => Capability {
+                    name: name.clone(),
+                    partial_reads: native.partial_reads && partial,
+                    ..native
+                },
+            });
+            if let ("sharding_indexed", Body::Shard(sharding)) = (bare, &self.body) {
+                all.extend(sharding.inner.capabilities());
+            }
+        }
+        all
+    }
+}

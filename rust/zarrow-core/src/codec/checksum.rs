@@ -1,0 +1,129 @@
+//! Four-byte checksums, verified in place over the whole chunk.
+
+use serde_json::Value;
+
+use crate::buffer::Buffer;
+use crate::metadata::json::{self, Object};
+use crate::{Result, bail, error};
+
+#[derive(Debug)]
+enum Algorithm {
+    Crc32,
+    Crc32c,
+    Jenkins { seed: u32, prefix: Vec<u8> },
+}
+
+#[derive(Debug)]
+pub struct Checksum {
+    algorithm: Algorithm,
+    /// Whether it is stored ahead of the data.
+    pub(super) leads: bool,
+}
+
+impl Checksum {
+    pub(super) fn parse(name: &str, configuration: &Object) -> Result<Self> {
+        let leads = match json::optional(configuration, "location") {
+            None => name == "crc32",
+            Some(location) if location == "start" || location == "end" => location == "start",
+            Some(other) => bail!(
+                Metadata,
+                "'location' must be \"start\" or \"end\", not {}",
+                json::brief(other)
+            ),
+        };
+        let algorithm = match name {
+            "crc32" => Algorithm::Crc32,
+            "crc32c" => Algorithm::Crc32c,
+            _ => {
+                let seed = json::optional(configuration, "initval")
+                    .map_or(Some(0), |seed| u32::try_from(seed.as_u64()?).ok());
+                let bytes = |prefix: &Value| {
+                    prefix
+                        .as_array()?
+                        .iter()
+                        .map(|byte| u8::try_from(byte.as_u64()?).ok())
+                        .collect()
+                };
+                let prefix =
+                    json::optional(configuration, "prefix").map_or(Some(Vec::new()), bytes);
+                let (seed, prefix) = seed
+                    .zip(prefix)
+                    .ok_or_else(|| error!(Metadata, "'initval' or 'prefix' is malformed"))?;
+                Algorithm::Jenkins { seed, prefix }
+            }
+        };
+        Ok(Self { algorithm, leads })
+    }
+
+    pub(super) fn compute(&self, data: &[u8]) -> u32 {
+        match &self.algorithm {
+            Algorithm::Crc32 => super::deflate::crc32(data),
+            Algorithm::Crc32c => crc32c::crc32c(data),
+            Algorithm::Jenkins { seed, prefix } if prefix.is_empty() => lookup3(data, *seed),
+            Algorithm::Jenkins { seed, prefix } => lookup3(&[prefix, data].concat(), *seed),
+        }
+    }
+
+    pub(super) fn verify<'a>(&self, encoded: Buffer<'a>) -> Result<Buffer<'a>> {
+        let stored = if self.leads {
+            encoded.first_chunk()
+        } else {
+            encoded.last_chunk()
+        };
+        let Some(stored) = stored.copied().map(u32::from_le_bytes) else {
+            bail!(
+                CorruptChunk,
+                "{} bytes are too few to hold a checksum",
+                encoded.len()
+            );
+        };
+        let range = if self.leads {
+            4..encoded.len()
+        } else {
+            0..encoded.len() - 4
+        };
+        let data = encoded.slice(range);
+        let computed = self.compute(&data);
+        if computed != stored {
+            bail!(
+                CorruptChunk,
+                "the checksum doesn't match: stored {stored:08x}, computed {computed:08x}"
+            );
+        }
+        Ok(data)
+    }
+}
+
+/// Bob Jenkins' lookup3 hash, as HDF5 uses it.
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the hash takes the length modulo 2^32"
+)]
+fn lookup3(data: &[u8], seed: u32) -> u32 {
+    let mut state = [0xdead_beef_u32
+        .wrapping_add(data.len() as u32)
+        .wrapping_add(seed); 3];
+    let mut blocks = data.chunks(12).peekable();
+    while let Some(block) = blocks.next() {
+        let mut padded = [0; 12];
+        padded[..block.len()].copy_from_slice(block);
+        for (word, bytes) in state.iter_mut().zip(padded.as_chunks().0) {
+            *word = word.wrapping_add(u32::from_le_bytes(*bytes));
+        }
+        if blocks.peek().is_some() {
+            for (round, turn) in [4, 6, 8, 16, 19, 4].into_iter().enumerate() {
+                let (this, next, previous) = (round % 3, (round + 1) % 3, (round + 2) % 3);
+                state[this] =
+                    state[this].wrapping_sub(state[previous]) ^ state[previous].rotate_left(turn);
+                state[previous] = state[previous].wrapping_add(state[next]);
+            }
+        } else {
+            for (round, turn) in [14, 11, 25, 16, 4, 14, 24].into_iter().enumerate() {
+                let (this, previous) = ((round + 2) % 3, (round + 1) % 3);
+                state[this] =
+                    (state[this] ^ state[previous]).wrapping_sub(state[previous].rotate_left(turn));
+            }
+        }
+    }
+    state[2]
+}

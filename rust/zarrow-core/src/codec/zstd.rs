@@ -1,0 +1,178 @@
+//! Zstandard, with one context for each thread.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::ptr::NonNull;
+
+use zstd_sys as sys;
+
+use super::Size;
+use crate::buffer::Scratch;
+use crate::{Result, bail, error};
+
+/// A context that has grown past this, for a long window, isn't kept.
+const KEPT_CONTEXT_BYTES: usize = 8 << 20;
+
+struct Context(NonNull<sys::ZSTD_DCtx>);
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: the context is ours, and is freed once.
+        unsafe { sys::ZSTD_freeDCtx(self.0.as_ptr()) };
+    }
+}
+
+/// Lends this thread's context to `work`, which may itself decode: it then gets a new one.
+fn with_context<T>(work: impl FnOnce(*mut sys::ZSTD_DCtx) -> Result<T>) -> Result<T> {
+    thread_local! {
+        static KEPT: Cell<Option<Context>> = const { Cell::new(None) };
+    }
+    // SAFETY: it takes no arguments, and null is handled.
+    let create = || NonNull::new(unsafe { sys::ZSTD_createDCtx() }).map(Context);
+    let context = KEPT
+        .take()
+        .or_else(create)
+        .ok_or_else(|| error!(Memory, "can't allocate a zstd context"))?;
+    let result = work(context.0.as_ptr());
+    // SAFETY: the context is live.
+    if unsafe { sys::ZSTD_sizeof_DCtx(context.0.as_ptr()) } <= KEPT_CONTEXT_BYTES {
+        KEPT.set(Some(context));
+    }
+    result
+}
+
+/// A call's result as a length, or `None` if the output was too small.
+fn outcome(code: usize) -> Result<Option<usize>> {
+    // SAFETY: these take a plain number, and the name is a static C string.
+    let (kind, name) = unsafe {
+        if sys::ZSTD_isError(code) == 0 {
+            return Ok(Some(code));
+        }
+        (
+            sys::ZSTD_getErrorCode(code),
+            CStr::from_ptr(sys::ZSTD_getErrorName(code)).to_string_lossy(),
+        )
+    };
+    match kind {
+        sys::ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall => Ok(None),
+        sys::ZSTD_ErrorCode::ZSTD_error_memory_allocation => {
+            bail!(Memory, "zstd can't allocate its window")
+        }
+        sys::ZSTD_ErrorCode::ZSTD_error_srcSize_wrong => bail!(
+            CorruptChunk,
+            "the data is cut short, or has stray bytes after it"
+        ),
+        sys::ZSTD_ErrorCode::ZSTD_error_prefix_unknown => bail!(CorruptChunk, "it isn't zstd data"),
+        _ => bail!(CorruptChunk, "{name}"),
+    }
+}
+
+/// Decodes every frame of `encoded`. `None` if `out` is too small.
+///
+/// # Errors
+/// `CorruptChunk` for anything but whole, valid frames.
+pub fn decode_into(encoded: &[u8], out: &mut [u8]) -> Result<Option<usize>> {
+    with_context(|context| {
+        // SAFETY: the context is ours for the call, and each pointer comes with its length.
+        outcome(unsafe {
+            sys::ZSTD_decompressDCtx(
+                context,
+                out.as_mut_ptr().cast(),
+                out.len(),
+                encoded.as_ptr().cast(),
+                encoded.len(),
+            )
+        })
+    })
+}
+
+pub(super) fn decode(encoded: &[u8], size: Size) -> Result<Scratch> {
+    // SAFETY: the pointer comes with its length.
+    let claimed = unsafe { sys::ZSTD_getFrameContentSize(encoded.as_ptr().cast(), encoded.len()) };
+    // The two largest values mean "unknown" and "error".
+    let claimed = usize::try_from(claimed)
+        .ok()
+        .filter(|_| claimed < u64::MAX - 1);
+    if claimed.is_some_and(|claimed| claimed > size.limit()) {
+        return Err(size.exceeded());
+    }
+    size.with_room(claimed.unwrap_or(encoded.len().saturating_mul(8)), |out| {
+        decode_into(encoded, out)
+    })
+}
+
+/// The most that a frame's header takes.
+pub const HEADER_BYTES: usize = 18;
+
+/// The history that the frame starting with `head` needs, if its header says.
+pub fn window_size(head: &[u8]) -> Option<u64> {
+    let [0x28, 0xb5, 0x2f, 0xfd, descriptor, window, ..] = *head else {
+        return None;
+    };
+    let single_segment = descriptor & 0x20 != 0;
+    let base = 1_u64 << (10 + (window >> 3));
+    (!single_segment).then_some(base + base / 8 * u64::from(window & 7))
+}
+
+/// Decodes `size` bytes in pieces that stay in the processor's cache. `read` gives the next
+/// compressed bytes, or `None` at their end. `emit` gets each piece's offset and bytes: all but
+/// the last have `piece` bytes.
+///
+/// # Errors
+/// Those of `read` and `emit`; `CorruptChunk` for damage, which may be found after `emit` has had
+/// pieces.
+pub fn stream<I: std::ops::Deref<Target = [u8]>>(
+    size: usize,
+    piece: usize,
+    mut read: impl FnMut() -> Result<Option<I>>,
+    mut emit: impl FnMut(usize, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let too_much = || Size::Exact(size).exceeded();
+    let mut buffer = Scratch::new(piece)?;
+    with_context(|context| {
+        // SAFETY: the context is ours for these calls.
+        unsafe {
+            sys::ZSTD_DCtx_reset(context, sys::ZSTD_ResetDirective::ZSTD_reset_session_only);
+            sys::ZSTD_DCtx_setParameter(context, sys::ZSTD_dParameter::ZSTD_d_windowLogMax, 31);
+        }
+        let (mut emitted, mut filled, mut in_frame) = (0, 0, false);
+        while let Some(input) = read()? {
+            let mut from = sys::ZSTD_inBuffer {
+                src: input.as_ptr().cast(),
+                size: input.len(),
+                pos: 0,
+            };
+            // A full buffer within a frame may mean that the decoder holds more.
+            let mut was_full = false;
+            while from.pos < from.size || (was_full && in_frame) {
+                let mut to = sys::ZSTD_outBuffer {
+                    dst: buffer.as_mut_ptr().cast(),
+                    size: piece,
+                    pos: filled,
+                };
+                // SAFETY: both descriptors point at live buffers of the sizes that they state.
+                let hint =
+                    unsafe { sys::ZSTD_decompressStream(context, &raw mut to, &raw mut from) };
+                in_frame = outcome(hint)?.ok_or_else(too_much)? != 0;
+                filled = to.pos;
+                if emitted + filled > size {
+                    return Err(too_much());
+                }
+                was_full = filled == piece;
+                if was_full {
+                    emit(emitted, &buffer)?;
+                    (emitted, filled) = (emitted + piece, 0);
+                }
+            }
+        }
+        if in_frame {
+            bail!(CorruptChunk, "the data is cut short");
+        }
+        Size::Exact(size).check(emitted + filled)?;
+        if filled > 0 {
+            emit(emitted, &buffer[..filled])
+        } else {
+            Ok(())
+        }
+    })
+}

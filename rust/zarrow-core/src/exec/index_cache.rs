@@ -1,0 +1,109 @@
+//! An array's shard indexes, each tied to the version of the shard that it came from. Stale
+//! offsets would give plausible wrong data, so whoever uses one checks that version.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::OnceCell;
+use zarrow_store::Version;
+use zarrow_store::process::PerProcess;
+
+use super::Span;
+use crate::Result;
+use crate::codec::ShardIndex;
+
+const CAPACITY_BYTES: usize = 32 << 20;
+/// What an entry costs beside its index.
+const ENTRY_BYTES: usize = 256;
+/// A smaller index in a local file is read again: that is as quick, and needs no trust in times.
+const WORTH_KEEPING_BYTES: u64 = 32 << 10;
+
+#[derive(Clone)]
+pub(super) struct Known {
+    pub index: Arc<ShardIndex>,
+    pub version: Option<Version>,
+    pub size: Option<u64>,
+}
+
+/// Filled by the first read that needs it; others wait for that one. `None` for an absent shard.
+pub(super) type Slot = Arc<OnceCell<Option<Known>>>;
+
+#[derive(Default)]
+struct Slots {
+    by_key: HashMap<Arc<str>, Slot>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct IndexCache(PerProcess<Mutex<Slots>>);
+
+impl IndexCache {
+    fn slots(&self) -> MutexGuard<'_, Slots> {
+        self.0
+            .get_or_init(Mutex::default)
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The slot of the shard at `key`, whose index takes `index_len` bytes.
+    pub(super) fn slot(&self, key: &Arc<str>, index_len: u64) -> Slot {
+        let mut slots = self.slots();
+        if let Some(slot) = slots.by_key.get(key) {
+            return Arc::clone(slot);
+        }
+        let bytes = usize::try_from(index_len)
+            .unwrap_or(usize::MAX)
+            .saturating_add(ENTRY_BYTES);
+        if slots.bytes.saturating_add(bytes) > CAPACITY_BYTES {
+            *slots = Slots::default();
+        }
+        slots.bytes += bytes.min(CAPACITY_BYTES);
+        Arc::clone(slots.by_key.entry(Arc::clone(key)).or_default())
+    }
+
+    /// Empties the slot at `key`, unless another read has replaced `slot` already.
+    pub(super) fn forget(&self, key: &str, slot: &Slot) {
+        if let Some(current) = self
+            .slots()
+            .by_key
+            .get_mut(key)
+            .filter(|current| Arc::ptr_eq(current, slot))
+        {
+            *current = Slot::default();
+        }
+    }
+
+    /// The index of an open local shard: a kept one of this very file, or else what `read` gives.
+    pub(super) fn of_file(
+        &self,
+        key: &Arc<str>,
+        index_len: u64,
+        file: &Span,
+        read: impl FnOnce() -> Result<ShardIndex>,
+    ) -> Result<Arc<ShardIndex>> {
+        let version = if index_len >= WORTH_KEEPING_BYTES {
+            file.version()
+        } else {
+            None
+        };
+        if version.is_none() {
+            return read().map(Arc::new);
+        }
+        let slot = self.slot(key, index_len);
+        if let Some(Some(known)) = slot
+            .get()
+            .filter(|known| known.as_ref().is_some_and(|known| known.version == version))
+        {
+            return Ok(Arc::clone(&known.index));
+        }
+        let index = Arc::new(read()?);
+        self.forget(key, &slot);
+        // It fails only if another read got there first.
+        let _ = self.slot(key, index_len).set(Some(Known {
+            index: Arc::clone(&index),
+            version,
+            size: Some(file.size()),
+        }));
+        Ok(index)
+    }
+}

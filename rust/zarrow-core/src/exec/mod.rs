@@ -1,0 +1,18 @@
+//! Running plans: scheduling, fetching, decoding, and the sinks that take the result.
+
+mod chunk;
+mod copy;
+mod index_cache;
+mod job;
+mod read;
+mod remote;
+mod shard;
+mod sink;
+mod span;
+
+pub use copy::{CopySink, ItemSink, Output};
+pub(crate) use index_cache::IndexCache;
+pub use job::{Job, Tasks, Worker};
+pub use read::{nominal_bytes, read, read_into, read_items, start};
+pub use sink::{Data, Part, Sink, Window};
+pub use span::Span;

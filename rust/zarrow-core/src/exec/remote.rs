@@ -1,0 +1,320 @@
+//! Fetching a read's objects from a remote store. What arrives is decoded as tasks, meanwhile.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::stream::{self, StreamExt};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use zarrow_store::{Admission, ByteRange, Fetched, settings};
+
+use super::chunk::diagnose;
+use super::index_cache::Known;
+use super::read::{Place, Read, nominal_bytes};
+use super::{Span, Tasks};
+use crate::buffer::try_vec;
+use crate::codec::{Body, ShardIndex, Sharding};
+use crate::plan::{Plan, Selection, element_count};
+use crate::{Result, bail, error};
+
+/// Unwanted bytes between two inner chunks that cost less than another request.
+const MERGE_GAP: u64 = 256 << 10;
+/// How often a shard's index is read again after the shard was replaced.
+const ATTEMPTS: usize = 3;
+
+/// One read's limits on requests and on memory. A request takes its turn first and its memory
+/// second, and gives the turn back as soon as it has its bytes, so the two can't deadlock.
+struct Fetcher {
+    tasks: Tasks,
+    turns: Semaphore,
+    memory: Arc<Semaphore>,
+    permits: u32,
+}
+
+pub(super) async fn fetch_all(read: Arc<Read>, plan: Plan, tasks: Tasks) -> Result<()> {
+    let requests = settings::MAX_REQUESTS.get().min(Semaphore::MAX_PERMITS);
+    let permits = u32::try_from(settings::BUFFER_BYTES.get() as u64 / 2 / Admission::UNIT)
+        .unwrap_or(u32::MAX)
+        .clamp(1, u32::MAX >> 3);
+    let fetcher = Arc::new(Fetcher {
+        tasks,
+        turns: Semaphore::new(requests),
+        memory: Arc::new(Semaphore::new(permits as usize)),
+        permits,
+    });
+    let fetch = |piece| {
+        let (place, selection) = Place::of_object(&read, piece);
+        Arc::clone(&fetcher).fetch_object(place, selection)
+    };
+    if plan.len() == 1 {
+        return fetch(plan.piece(0)).await;
+    }
+    let joined = |result: Result<_, tokio::task::JoinError>| {
+        result.unwrap_or_else(|cause| Err(error!(Internal, "a download failed: {cause}")))
+    };
+    // Dropping the set aborts what is in it.
+    let mut running = JoinSet::new();
+    for piece in plan.pieces() {
+        if running.len() >= requests {
+            running.join_next().await.map_or(Ok(()), joined)?;
+        }
+        running.spawn(fetch(piece));
+    }
+    while let Some(result) = running.join_next().await {
+        joined(result)?;
+    }
+    Ok(())
+}
+
+/// Inner chunks that are fetched by one request.
+struct Request {
+    bytes: Range<u64>,
+    /// Each one's number in the plan, and its bytes.
+    chunks: Vec<(usize, Range<u64>)>,
+}
+
+impl Fetcher {
+    fn budget(&self) -> u64 {
+        u64::from(self.permits) * Admission::UNIT
+    }
+
+    fn admission(&self, limit: u64) -> Admission {
+        Admission::within(Arc::clone(&self.memory), self.permits, limit)
+    }
+
+    async fn get(
+        &self,
+        place: &Place,
+        range: ByteRange,
+        admission: &Admission,
+    ) -> Result<Option<Fetched>> {
+        let _turn = self.turns.acquire().await;
+        place
+            .read
+            .array
+            .store()
+            .get(&place.key, range, admission)
+            .await
+            .map_err(|error| place.explain_refusal(error))
+    }
+
+    async fn fetch_object(self: Arc<Self>, place: Place, selection: Selection) -> Result<()> {
+        if let Body::Shard(sharding) = &Arc::clone(&place.chain).body
+            && place.chain.steps.is_empty()
+        {
+            let plan = Plan::new(&selection, &sharding.grid)?;
+            let wants_all =
+                element_count(&sharding.grid.counts(&place.shape)) == Some(plan.len() as u64);
+            if !wants_all || nominal_bytes(&place.chain, &place.shape) as u64 > self.budget() {
+                let place = Arc::new(place);
+                return self
+                    .fetch_parts(&place, sharding, Arc::new(plan))
+                    .await
+                    .map_err(|error| place.blame(error));
+            }
+        }
+        let admission = self.admission(place.stored_limit());
+        let fetched = self.get(&place, ByteRange::All, &admission).await?;
+        place.deliver_later(
+            selection,
+            fetched.map(|fetched| Span::fetched(fetched.bytes, admission)),
+            &self.tasks,
+        );
+        Ok(())
+    }
+
+    /// It takes no turn and no memory: there is one for each object under way at most, and other
+    /// reads may be waiting for it.
+    async fn fetch_index(place: &Place, sharding: &Sharding) -> Result<Option<Known>> {
+        let len = sharding.index_len(&place.shape)?;
+        let range = if sharding.index_leads {
+            ByteRange::Bounded(0..len)
+        } else {
+            ByteRange::Suffix(len)
+        };
+        let Some(Fetched {
+            bytes,
+            size,
+            version,
+        }) = place
+            .read
+            .array
+            .store()
+            .get(&place.key, range, &Admission::unlimited())
+            .await?
+        else {
+            return Ok(None);
+        };
+        let parsed = sharding
+            .index_range(&place.shape, bytes.len() as u64)
+            .and_then(|_| ShardIndex::parse(sharding, &place.shape, &bytes, size, &|| Ok(())));
+        let index = parsed
+            .map_err(|error| diagnose(error, &Span::fetched(bytes, Admission::unlimited())))?;
+        Ok(Some(Known {
+            index: Arc::new(index),
+            version,
+            size,
+        }))
+    }
+
+    /// Whether the shard's index is still that of `known`.
+    async fn has_index(place: &Place, sharding: &Sharding, known: Option<&Known>) -> Result<bool> {
+        Ok(Self::fetch_index(place, sharding)
+            .await?
+            .as_ref()
+            .map(|now| &now.index)
+            == known.map(|known| &known.index))
+    }
+
+    /// Fetches the index, unless it is known, and then the inner chunks of `plan`.
+    async fn fetch_parts(
+        &self,
+        place: &Arc<Place>,
+        sharding: &Sharding,
+        plan: Arc<Plan>,
+    ) -> Result<()> {
+        let cache = place.read.array.indexes();
+        // A kept index that proves stale doesn't count as an attempt.
+        for _ in 0..=ATTEMPTS {
+            let slot = cache.slot(&place.key, sharding.index_len(&place.shape)?);
+            let mut fresh = false;
+            let fetch = || {
+                fresh = true;
+                Self::fetch_index(place, sharding)
+            };
+            let known = slot.get_or_try_init(fetch).await?.clone();
+            if known.as_ref().is_none_or(|known| known.version.is_none()) {
+                cache.forget(&place.key, &slot);
+            }
+            let (requests, absent) = match &known {
+                Some(known) => merge(&known.index, &plan, self.budget() / 2)?,
+                None => (Vec::new(), (0..plan.len()).collect()),
+            };
+            let confirmed = match &known {
+                Some(known) if !requests.is_empty() => {
+                    self.fetch_chunks(place, sharding, &plan, known, requests)
+                        .await?
+                }
+                // With no data to fetch, only an index read during this read shows what is absent.
+                _ => fresh || Self::has_index(place, sharding, known.as_ref()).await?,
+            };
+            if confirmed {
+                let (place, inner) = (Arc::clone(place), Arc::clone(&sharding.inner));
+                self.tasks.push(
+                    absent.len(),
+                    nominal_bytes(&inner, &sharding.chunk_shape),
+                    move |number, worker| {
+                        place.deliver_inner(&inner, plan.piece(absent[number]), None, worker)
+                    },
+                );
+                return Ok(());
+            }
+            cache.forget(&place.key, &slot);
+        }
+        bail!(Stale, "the shard was replaced each time that it was read")
+    }
+
+    /// False if the shard turns out not to be the one that `known` came from, and nothing of it
+    /// has reached the sink.
+    async fn fetch_chunks(
+        &self,
+        place: &Arc<Place>,
+        sharding: &Sharding,
+        plan: &Arc<Plan>,
+        known: &Known,
+        requests: Vec<Request>,
+    ) -> Result<bool> {
+        let fetch = |request: Request| async move {
+            let admission = self.admission(u64::MAX);
+            let fetched = self
+                .get(place, ByteRange::Bounded(request.bytes.clone()), &admission)
+                .await?;
+            let same = |fetched: &Fetched| {
+                fetched.version == known.version
+                    && fetched
+                        .size
+                        .zip(known.size)
+                        .is_none_or(|(now, then)| now == then)
+            };
+            Ok::<_, crate::Error>(
+                fetched
+                    .filter(same)
+                    .map(|fetched| (request, fetched.bytes, admission)),
+            )
+        };
+        let mut answers = stream::iter(requests)
+            .map(fetch)
+            .buffer_unordered(settings::MAX_REQUESTS.get());
+        let mut delivered = false;
+        while let Some(answer) = answers.next().await {
+            let mut answer = answer?;
+            // A server with no ETag or time leaves only the index itself as evidence.
+            if known.version.is_none() && !Self::has_index(place, sharding, Some(known)).await? {
+                answer = None;
+            }
+            let Some((
+                Request {
+                    bytes: whole,
+                    chunks,
+                },
+                bytes,
+                admission,
+            )) = answer
+            else {
+                if delivered {
+                    bail!(Stale, "the shard was replaced while it was being read");
+                }
+                return Ok(false);
+            };
+            delivered = true;
+            let (place, inner, plan, stored) = (
+                Arc::clone(place),
+                Arc::clone(&sharding.inner),
+                Arc::clone(plan),
+                Span::fetched(bytes, admission),
+            );
+            self.tasks.push(
+                chunks.len(),
+                nominal_bytes(&inner, &sharding.chunk_shape),
+                move |number, worker| {
+                    let (piece, range) = &chunks[number];
+                    let bytes = stored
+                        .part(range.start - whole.start..range.end - whole.start)
+                        .map_err(|error| place.blame(error))?;
+                    place.deliver_inner(&inner, plan.piece(*piece), Some(bytes), worker)
+                },
+            );
+        }
+        Ok(true)
+    }
+}
+
+/// The requests for the stored chunks of `plan`, of up to `longest` bytes unless one chunk is
+/// longer, and the numbers of its absent chunks.
+fn merge(index: &ShardIndex, plan: &Plan, longest: u64) -> Result<(Vec<Request>, Vec<usize>)> {
+    let (mut stored, mut absent) = (try_vec(plan.len())?, Vec::new());
+    for (number, piece) in plan.pieces().enumerate() {
+        match index.get(&piece.chunk) {
+            Some(range) => stored.push((number, range)),
+            None => absent.push(number),
+        }
+    }
+    stored.sort_unstable_by_key(|(_, range)| range.start);
+    let mut requests: Vec<Request> = Vec::new();
+    for (number, range) in stored {
+        match requests.last_mut() {
+            Some(last)
+                if range.start <= last.bytes.end.saturating_add(MERGE_GAP)
+                    && range.end - last.bytes.start <= longest =>
+            {
+                last.bytes.end = last.bytes.end.max(range.end);
+                last.chunks.push((number, range));
+            }
+            _ => requests.push(Request {
+                bytes: range.clone(),
+                chunks: vec![(number, range)],
+            }),
+        }
+    }
+    Ok((requests, absent))
+}

@@ -1,0 +1,187 @@
+//! The one description of an array, whichever format it came from.
+
+use std::sync::Arc;
+
+use zarrow_store::settings::MAX_RANK;
+use zarrs::array::ChunkKeyEncoding;
+use zarrs::metadata::v3::MetadataV3;
+
+use super::json::Object;
+use super::{DataType, Documents, v2, v3};
+use crate::codec::{Body, Chain};
+use crate::plan::{Coords, Grid, element_count};
+use crate::{Result, bail, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ZarrFormat {
+    V2 = 2,
+    V3 = 3,
+}
+
+#[derive(Debug)]
+pub struct ArrayMetadata {
+    pub shape: Vec<u64>,
+    pub data_type: DataType,
+    /// The stored objects: shards if there are any, else chunks.
+    pub grid: Grid,
+    /// The shape of each stored object as the document gives it; `None` on a rectilinear grid.
+    pub object_shape: Option<Vec<u64>>,
+    /// One decoded element.
+    pub fill: Vec<u8>,
+    /// False where the document's fill value is null or absent.
+    pub declares_fill: bool,
+    pub chain: Arc<Chain>,
+    pub dimension_names: Option<Vec<Option<String>>>,
+    pub(super) key_encoding: ChunkKeyEncoding,
+}
+
+impl ArrayMetadata {
+    /// # Errors
+    /// `Metadata` for a malformed or impossible array; `Unsupported` for an unknown extension
+    /// that must be understood. Unknown types and codecs fail only when values are read.
+    pub fn parse(documents: &Documents) -> Result<Self> {
+        let metadata = match documents.format {
+            ZarrFormat::V2 => v2::parse(&documents.node, &documents.attributes)?,
+            ZarrFormat::V3 => v3::parse(&documents.node, &documents.attributes)?,
+        };
+        let element = metadata.data_type.size().max(1) as u64;
+        for (what, shape) in [
+            ("shape", &metadata.shape[..]),
+            ("chunk shape", &metadata.grid.largest_chunk()),
+        ] {
+            let bytes = element_count(shape).and_then(|count| count.checked_mul(element));
+            if bytes.is_none_or(|bytes| i64::try_from(bytes).is_err()) {
+                bail!(
+                    Metadata,
+                    "the {what} {shape:?} is impossible: its size overflows 63 bits"
+                );
+            }
+        }
+        Ok(metadata)
+    }
+
+    /// The key of the stored object at `chunk`, below the array's own path.
+    pub fn chunk_key(&self, chunk: &[u64]) -> String {
+        self.key_encoding.encode(chunk).as_str().to_owned()
+    }
+
+    /// The shape of the chunks inside each shard, along the array's own axes.
+    pub fn inner_chunk_shape(&self) -> Option<Coords> {
+        let Body::Shard(sharding) = &self.chain.body else {
+            return None;
+        };
+        let mut shape = sharding.chunk_shape.clone();
+        for (stored, axis) in self.chain.order.iter().flatten().enumerate() {
+            shape[*axis] = sharding.chunk_shape[stored];
+        }
+        Some(shape)
+    }
+
+    /// The grid of the units that are decoded one by one: inner chunks, if there are shards.
+    pub fn chunk_grid(&self) -> Grid {
+        self.inner_chunk_shape()
+            .map_or_else(|| self.grid.clone(), |shape| Grid::regular(&shape))
+    }
+
+    /// # Errors
+    /// `Unsupported`, naming the type or codec, if values can't be read.
+    pub fn check_readable(&self) -> Result<()> {
+        if let DataType::Unsupported(name) = &self.data_type {
+            bail!(
+                Unsupported,
+                "the data type '{name}' has no exact NumPy equivalent, so its values can't be read"
+            );
+        }
+        self.chain.check_readable()
+    }
+}
+
+pub(super) fn parse_shape(document: &Object) -> Result<Vec<u64>> {
+    let shape = super::json::counts(document, "shape")?;
+    if shape.len() > MAX_RANK.get() {
+        bail!(
+            Metadata,
+            "the array has {} dimensions: {}",
+            shape.len(),
+            MAX_RANK.hint()
+        );
+    }
+    Ok(shape)
+}
+
+pub(super) fn regular_grid(chunk_shape: &[u64], shape: &[u64]) -> Result<Grid> {
+    if chunk_shape.len() != shape.len() {
+        bail!(
+            Metadata,
+            "the chunk shape {chunk_shape:?} and the shape {shape:?} differ in rank"
+        );
+    }
+    if chunk_shape.contains(&0) && !shape.contains(&0) {
+        bail!(
+            Metadata,
+            "the chunk shape {chunk_shape:?} has a zero, but the array isn't empty"
+        );
+    }
+    Ok(Grid::regular(chunk_shape))
+}
+
+pub(super) fn key_encoding(
+    name: &str,
+    separator: Option<&serde_json::Value>,
+) -> Result<ChunkKeyEncoding> {
+    let default = match name {
+        "default" => "/",
+        "v2" => ".",
+        _ => bail!(Unsupported, "the chunk key encoding '{name}' is unknown"),
+    };
+    let separator = separator.cloned().unwrap_or_else(|| default.into());
+    let malformed = |_| {
+        error!(
+            Metadata,
+            "the chunk key separator must be \".\" or \"/\", not {}",
+            super::json::brief(&separator)
+        )
+    };
+    let configuration = Object::from_iter([("separator".to_owned(), separator.clone())]);
+    ChunkKeyEncoding::from_metadata(&MetadataV3::new_with_configuration(name, configuration))
+        .map_err(malformed)
+}
+
+/// Dimension names by xarray's convention, or by NCZarr's in either letter case.
+pub(super) fn conventional_names(
+    document: &Object,
+    attributes: &Object,
+    rank: usize,
+) -> Option<Vec<Option<String>>> {
+    let names = |list: &serde_json::Value, are_paths: bool| {
+        let names = list
+            .as_array()
+            .filter(|names| names.len() == rank)?
+            .iter()
+            .map(|name| {
+                let name = name.as_str()?;
+                Some(Some(
+                    name.rsplit_once('/')
+                        .filter(|_| are_paths)
+                        .map_or(name, |(_, last)| last)
+                        .to_owned(),
+                ))
+            });
+        names.collect::<Option<Vec<_>>>()
+    };
+    attributes
+        .get("_ARRAY_DIMENSIONS")
+        .and_then(|list| names(list, false))
+        .or_else(|| {
+            let (_, nczarr) = document
+                .iter()
+                .chain(attributes)
+                .find(|(key, _)| key.eq_ignore_ascii_case("_nczarr_array"))?;
+            names(
+                nczarr
+                    .get("dimension_references")
+                    .or_else(|| nczarr.get("dimrefs"))?,
+                true,
+            )
+        })
+}

@@ -1,0 +1,277 @@
+//! JSON as Python writes it: bare `NaN`, integers of any size, lone surrogates, a byte-order mark.
+//!
+//! A token that `serde_json` can't hold is kept as a marked string, a *literal*, so that it
+//! reaches Python, or the store again, unchanged.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+use zarrow_store::settings::MAX_JSON_DEPTH;
+
+use crate::{Result, bail, error};
+
+pub type Object = Map<String, Value>;
+
+const MARK: &str = "\u{0}literal:";
+const ESCAPED_MARK: &str = "\"\\u0000literal:";
+
+/// The token that `value` stands for, if it is a literal.
+pub fn as_literal(value: &Value) -> Option<&str> {
+    value.as_str()?.strip_prefix(MARK)
+}
+
+/// Stands for `token`, such as `NaN`, which [`to_text`] writes as it is.
+pub fn literal(token: &str) -> Value {
+    Value::String(format!("{MARK}{token}"))
+}
+
+/// # Errors
+/// `Metadata` for anything but UTF-8 JSON within the limit on nesting.
+pub fn parse(bytes: &[u8]) -> Result<Value> {
+    let text = std::str::from_utf8(bytes)
+        .map_err(|cause| error!(Metadata, "it isn't UTF-8 text: {cause}"))?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    // netCDF-C has ended documents with a NUL.
+    let text = text.trim_end_matches('\0');
+    serde_json::from_str(&mark_literals(text)?).map_err(|cause| {
+        match text.trim_start().chars().next() {
+            None => error!(Metadata, "it is empty, where JSON was expected"),
+            Some('<') => error!(
+                Metadata,
+                "it holds an HTML or XML page, where JSON was expected"
+            ),
+            Some(_) => error!(Metadata, "it isn't valid JSON: {cause}"),
+        }
+    })
+}
+
+/// # Errors
+/// `Metadata` for a document that isn't an object.
+pub fn into_object(document: Value) -> Result<Object> {
+    match document {
+        Value::Object(object) => Ok(object),
+        other => bail!(
+            Metadata,
+            "it holds {}, where a JSON object was expected",
+            brief(&other)
+        ),
+    }
+}
+
+/// Indented JSON, with literals restored.
+pub fn to_text(value: &Value) -> String {
+    let text = format!("{value:#}");
+    let mut restored = String::with_capacity(text.len());
+    let mut rest = text.as_str();
+    while let Some(start) = rest.find('"') {
+        let end = string_end(rest.as_bytes(), start);
+        let token = &rest[start..end];
+        restored.push_str(&rest[..start]);
+        let marked = token
+            .starts_with(ESCAPED_MARK)
+            .then(|| serde_json::from_str::<Value>(token).ok())
+            .flatten();
+        restored.push_str(marked.as_ref().and_then(as_literal).unwrap_or(token));
+        rest = &rest[end..];
+    }
+    restored + rest
+}
+
+/// A value for an error message, cut short if it is long.
+pub fn brief(value: &Value) -> String {
+    let text = as_literal(value).map_or_else(|| value.to_string(), str::to_owned);
+    match text.char_indices().nth(120) {
+        Some((cut, _)) => format!("{}...", &text[..cut]),
+        None => text,
+    }
+}
+
+/// The offset after the string that opens at `start`.
+fn string_end(bytes: &[u8], start: usize) -> usize {
+    let mut at = start + 1;
+    while let Some(byte) = bytes.get(at) {
+        match byte {
+            b'"' => return at + 1,
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+    bytes.len()
+}
+
+fn needs_mark(token: &str) -> bool {
+    if token.starts_with('"') {
+        let has_surrogate = token.contains("\\ud") || token.contains("\\uD");
+        let is_lone = || {
+            let defused = token.replace("\\ud", "\\u0").replace("\\uD", "\\u0");
+            serde_json::from_str::<String>(token).is_err()
+                && serde_json::from_str::<String>(&defused).is_ok()
+        };
+        return token.starts_with(ESCAPED_MARK) || (has_surrogate && is_lone());
+    }
+    let digits = token.strip_prefix('-').unwrap_or(token);
+    if digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return digits.len() > 18 && token.parse::<i64>().is_err() && token.parse::<u64>().is_err();
+    }
+    let overflows = || {
+        digits.starts_with(|c: char| c.is_ascii_digit())
+            && token.parse().is_ok_and(f64::is_infinite)
+    };
+    matches!(token, "NaN" | "Infinity" | "-Infinity") || overflows()
+}
+
+/// Marks the literals of `text`, and checks its nesting before anything recurses on it.
+fn mark_literals(text: &str) -> Result<Cow<'_, str>> {
+    let bytes = text.as_bytes();
+    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+    let (mut marked, mut copied, mut depth, mut at) = (String::new(), 0, 0_usize, 0);
+    while let Some(byte) = bytes.get(at) {
+        let end = match byte {
+            b'"' => string_end(bytes, at),
+            _ if in_word(byte) => at + bytes[at..].iter().take_while(|byte| in_word(byte)).count(),
+            _ => {
+                match byte {
+                    b'[' | b'{' if depth >= MAX_JSON_DEPTH.get() => bail!(
+                        Metadata,
+                        "its JSON is nested too deeply: {}",
+                        MAX_JSON_DEPTH.hint()
+                    ),
+                    b'[' | b'{' => depth += 1,
+                    b']' | b'}' => depth = depth.saturating_sub(1),
+                    _ => {}
+                }
+                at += 1;
+                continue;
+            }
+        };
+        if needs_mark(&text[at..end]) {
+            marked.push_str(&text[copied..at]);
+            marked.push_str(&literal(&text[at..end]).to_string());
+            copied = end;
+        }
+        at = end;
+    }
+    Ok(if copied == 0 {
+        Cow::Borrowed(text)
+    } else {
+        Cow::Owned(marked + &text[copied..])
+    })
+}
+
+/// The value of `key`, taking null for absent.
+pub fn optional<'a>(object: &'a Object, key: &str) -> Option<&'a Value> {
+    object.get(key).filter(|value| !value.is_null())
+}
+
+/// # Errors
+/// `Metadata` if `key` is absent or null.
+pub fn required<'a>(object: &'a Object, key: &str) -> Result<&'a Value> {
+    optional(object, key).ok_or_else(|| error!(Metadata, "'{key}' is missing"))
+}
+
+/// A count that fits an `i64`. Some writers spell it `10.0`.
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "the range is checked"
+)]
+pub fn as_count(value: &Value) -> Option<u64> {
+    let whole =
+        |float: f64| (float.fract() == 0.0 && (0.0..9e15).contains(&float)).then_some(float as u64);
+    value.as_i64().map_or_else(
+        || whole(value.as_f64()?),
+        |integer| u64::try_from(integer).ok(),
+    )
+}
+
+/// # Errors
+/// `Metadata` unless `key` holds a list of counts.
+pub fn counts(object: &Object, key: &str) -> Result<Vec<u64>> {
+    let value = required(object, key)?;
+    let counts = value
+        .as_array()
+        .and_then(|items| items.iter().map(as_count).collect());
+    counts.ok_or_else(|| {
+        error!(
+            Metadata,
+            "'{key}' must be a list of whole numbers from 0 to 2^63 - 1, not {}",
+            brief(value)
+        )
+    })
+}
+
+/// A v3 extension point: a name alone, or an object with a name and a configuration.
+#[derive(Clone, Debug)]
+pub struct Extension {
+    pub name: String,
+    pub configuration: Object,
+    pub must_understand: bool,
+    /// False for a v2 codec, which is given this form too.
+    pub is_v3: bool,
+}
+
+impl Extension {
+    /// # Errors
+    /// `Metadata` if `value`, which is the document's `what`, has another form.
+    pub fn parse(value: &Value, what: &str) -> Result<Self> {
+        let Some(name) = value.as_str().or_else(|| value.get("name")?.as_str()) else {
+            bail!(Metadata, "{what} needs a name: {}", brief(value));
+        };
+        let configuration = match value.get("configuration") {
+            None | Some(Value::Null) => Object::new(),
+            Some(Value::Object(object)) => object.clone(),
+            Some(Value::Array(items)) if items.is_empty() => Object::new(),
+            Some(other) => bail!(
+                Metadata,
+                "the configuration of '{name}' must be an object, not {}",
+                brief(other)
+            ),
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            configuration,
+            must_understand: must_understand(value),
+            is_v3: true,
+        })
+    }
+}
+
+/// Whether a v3 reader that doesn't know the extension `value` must refuse it.
+pub fn must_understand(value: &Value) -> bool {
+    value.get("must_understand") != Some(&Value::Bool(false))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn literals_survive_a_round_trip() {
+        let tokens = [
+            "NaN",
+            "-Infinity",
+            "1e999",
+            "123456789012345678901234567890",
+            r#""\ud800x""#,
+            r#""\u0000literal:1""#,
+        ];
+        for token in tokens {
+            let value = parse(format!("\u{feff}[{token}]\r\n").as_bytes()).unwrap();
+            assert_eq!(as_literal(&value[0]), Some(token));
+            assert_eq!(to_text(&value), format!("[\n  {token}\n]"));
+        }
+    }
+
+    #[test]
+    fn words_inside_strings_are_left_alone() {
+        let value = parse(br#"{"a": "NaN \" [NaN", "b": "\ud83d\ude00"}"#).unwrap();
+        assert_eq!(value["a"], "NaN \" [NaN");
+        assert_eq!(value["b"], "\u{1f600}");
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        let error = parse("[".repeat(100_000).as_bytes()).unwrap_err();
+        assert!(error.cause().contains("max_json_depth"));
+    }
+}

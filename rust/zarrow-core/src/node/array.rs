@@ -1,0 +1,68 @@
+//! An open array.
+
+use std::sync::Arc;
+
+use zarrow_store::key;
+
+use super::{Location, MissingChunks};
+use crate::exec::IndexCache;
+use crate::metadata::ArrayMetadata;
+use crate::{Result, Store};
+
+struct Inner {
+    location: Location,
+    metadata: ArrayMetadata,
+    indexes: IndexCache,
+}
+
+/// An array as its metadata stood when it was opened. Cheap to clone.
+#[derive(Clone)]
+pub struct Array(Arc<Inner>);
+
+impl Array {
+    /// # Errors
+    /// As [`ArrayMetadata::parse`], naming the document.
+    pub fn new(location: Location) -> Result<Self> {
+        let metadata = ArrayMetadata::parse(&location.documents)
+            .map_err(|error| error.at(location.store.name(), &location.document_key()))?;
+        Ok(Self(Arc::new(Inner {
+            location,
+            metadata,
+            indexes: IndexCache::default(),
+        })))
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.0.location
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.0.location.store
+    }
+
+    pub fn metadata(&self) -> &ArrayMetadata {
+        &self.0.metadata
+    }
+
+    /// The store's key for the chunk or shard at `chunk`.
+    pub fn chunk_key(&self, chunk: &[u64]) -> String {
+        key::join(&self.0.location.path, &self.0.metadata.chunk_key(chunk))
+    }
+
+    /// # Errors
+    /// As [`ArrayMetadata::check_readable`], naming the document.
+    pub fn check_readable(&self) -> Result<()> {
+        self.0
+            .metadata
+            .check_readable()
+            .map_err(|error| error.at(self.store().name(), &self.location().document_key()))
+    }
+
+    pub(crate) fn requires_chunks(&self) -> bool {
+        self.0.location.missing_chunks == MissingChunks::Error
+    }
+
+    pub(crate) fn indexes(&self) -> &IndexCache {
+        &self.0.indexes
+    }
+}

@@ -1,0 +1,184 @@
+//! An open group, and its members.
+
+use std::collections::BTreeSet;
+
+use futures::stream::{self, StreamExt};
+use zarrow_store::{EntryKind, key, runtime, settings};
+
+use super::fetch::{self, Copy};
+use super::{Location, Node};
+use crate::metadata::ZarrFormat;
+use crate::{ErrorKind, Result};
+
+#[derive(Clone)]
+pub struct Group {
+    location: Location,
+    /// Its own consolidated metadata or an ancestor's, if that came with it.
+    copy: Option<Copy>,
+}
+
+/// Folders that archivers and operating systems leave behind.
+fn is_litter(name: &str) -> bool {
+    name == "__MACOSX" || name.starts_with("._")
+}
+
+impl Group {
+    pub(super) fn new(location: Location, copy: Option<Copy>) -> Self {
+        Self { location, copy }
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    fn trusted_copy(&self) -> Option<&Copy> {
+        self.copy
+            .as_ref()
+            .filter(|_| fetch::trusts_copies(&self.location.store))
+    }
+
+    /// The same group, with any `.zmetadata` that wasn't worth reading when it was opened.
+    async fn with_copy(&self) -> Result<Self> {
+        let Location {
+            store,
+            path,
+            documents,
+            ..
+        } = &self.location;
+        let unread = self.copy.is_none()
+            && documents.format == ZarrFormat::V2
+            && !fetch::trusts_copies(store);
+        Ok(if unread {
+            Self::new(
+                self.location.clone(),
+                fetch::nearest_copy(store, path).await?,
+            )
+        } else {
+            self.clone()
+        })
+    }
+
+    /// The node at `name`, which may be a path; `None` if there is none.
+    ///
+    /// # Errors
+    /// `Value` for a name that leads out of the group; otherwise as [`Node::open`].
+    pub async fn member(&self, name: &str) -> Result<Option<Node>> {
+        let Location {
+            store,
+            documents,
+            missing_chunks,
+            ..
+        } = &self.location;
+        let name = name
+            .strip_suffix('/')
+            .filter(|name| !name.is_empty())
+            .unwrap_or(name);
+        key::check(name).map_err(|error| error.at(store.name(), name))?;
+        let path = key::join(&self.location.path, name);
+        let open = |(documents, copy)| {
+            Node::new(
+                Location {
+                    store: store.clone(),
+                    path: path.clone(),
+                    documents,
+                    missing_chunks: *missing_chunks,
+                },
+                copy,
+            )
+            .map(Some)
+        };
+        if let Some(documents) = self
+            .trusted_copy()
+            .map(|copy| copy.get(store, &path))
+            .transpose()?
+            .flatten()
+        {
+            return open((documents, self.copy.clone()));
+        }
+        match fetch::in_format(store, &path, documents.format).await {
+            Ok(Some((documents, copy))) => {
+                return open((documents, copy.or_else(|| self.copy.clone())));
+            }
+            // The copy has said that it is absent, and this is some servers' way to agree.
+            Err(error) if error.kind() == ErrorKind::Forbidden && self.trusted_copy().is_some() => {
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+            Ok(None) => {}
+        }
+        let Some(copy) = self.with_copy().await?.copy else {
+            return Ok(None);
+        };
+        match copy.get(store, &path)? {
+            Some(documents) if !fetch::was_removed(store, &copy, &path).await? => {
+                open((documents, Some(copy)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// [`Self::member`] for each of `names`, all at once.
+    pub async fn members_named(&self, names: &[String]) -> Vec<Result<Option<Node>>> {
+        let open = |number: usize| async move {
+            runtime::pause().await;
+            self.member(&names[number]).await
+        };
+        stream::iter(0..names.len())
+            .map(open)
+            .buffered(settings::MAX_REQUESTS.get())
+            .collect()
+            .await
+    }
+
+    /// Every member by name, in order. One whose documents are bad comes with its error.
+    ///
+    /// # Errors
+    /// `Unlistable` if the store can't list and has no consolidated metadata; those of the store.
+    pub async fn members(&self) -> Result<Vec<(String, Result<Node>)>> {
+        let (group, names) = self.candidates().await?;
+        let nodes = group.members_named(&names).await;
+        let mut members = Vec::new();
+        for (name, node) in names.into_iter().zip(nodes) {
+            match node.transpose() {
+                // Only a fault in its documents shows that the folder is a member.
+                Some(Err(error))
+                    if !matches!(error.kind(), ErrorKind::Metadata | ErrorKind::Unsupported) =>
+                {
+                    return Err(error);
+                }
+                node => members.extend(node.map(|node| (name, node))),
+            }
+        }
+        Ok(members)
+    }
+
+    /// The names that may be members, and this group with the copy to open them by.
+    async fn candidates(&self) -> Result<(Self, Vec<String>)> {
+        let Location { store, path, .. } = &self.location;
+        if let Some(copy) = self.trusted_copy() {
+            return Ok((self.clone(), copy.names(path)));
+        }
+        let entries = match store.list(path, false).await {
+            Err(error) if matches!(error.kind(), ErrorKind::Unlistable | ErrorKind::Forbidden) => {
+                let hint = "the group has no consolidated metadata, so its members can be opened only by name";
+                let copy = fetch::nearest_copy(store, path)
+                    .await?
+                    .ok_or_else(|| error.context(hint))?;
+                let names = copy.names(path);
+                return Ok((Self::new(self.location.clone(), Some(copy)), names));
+            }
+            entries => entries?,
+        };
+        let folders = entries
+            .iter()
+            .filter(|entry| entry.kind == EntryKind::Dir)
+            .filter_map(|entry| entry.path.rsplit('/').next());
+        let mut names: BTreeSet<String> = folders
+            .filter(|name| !is_litter(name) && key::check(name).is_ok())
+            .map(str::to_owned)
+            .collect();
+        let group = self.with_copy().await?;
+        names.extend(group.copy.iter().flat_map(|copy| copy.names(path)));
+        Ok((group, names.into_iter().collect()))
+    }
+}

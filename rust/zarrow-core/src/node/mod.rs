@@ -1,0 +1,96 @@
+//! Arrays and groups: finding their documents in a store, and opening them.
+
+mod array;
+mod fetch;
+mod group;
+
+use std::sync::Arc;
+
+pub use array::Array;
+pub use group::Group;
+use zarrow_store::key;
+
+use crate::metadata::{Documents, NodeKind};
+use crate::{Result, Store, error};
+
+/// What a read does about a chunk that isn't stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MissingChunks {
+    #[default]
+    Fill,
+    Error,
+}
+
+/// Where a node is, and what is stored about it.
+#[derive(Clone)]
+pub struct Location {
+    pub store: Store,
+    /// From the store's root, with no slash at either end.
+    pub path: String,
+    pub documents: Arc<Documents>,
+    pub missing_chunks: MissingChunks,
+}
+
+impl Location {
+    /// The key of the node's main document.
+    pub fn document_key(&self) -> String {
+        key::join(&self.path, self.documents.file_name())
+    }
+}
+
+#[derive(Clone)]
+pub enum Node {
+    Array(Array),
+    Group(Group),
+}
+
+impl Node {
+    /// Opens the node at `path`, in one round trip. `expected` only saves requests: the node may
+    /// still be of the other kind.
+    ///
+    /// # Errors
+    /// `NotFound` if there is none; `Metadata` or `Unsupported` for its documents.
+    pub async fn open(
+        store: &Store,
+        path: &str,
+        expected: Option<NodeKind>,
+        missing_chunks: MissingChunks,
+    ) -> Result<Self> {
+        let path = key::folder(path.trim_start_matches('/'))
+            .map_err(|error| error.at(store.name(), path))?;
+        let found = match fetch::any_format(store, path, expected).await? {
+            Some(found) => Some(found),
+            None => fetch::from_copy(store, path).await?,
+        };
+        let Some((documents, copy)) = found else {
+            return Err(error!(
+                NotFound,
+                "no Zarr array or group is there: it has no zarr.json, .zarray or .zgroup"
+            )
+            .at(store.name(), path));
+        };
+        Self::new(
+            Location {
+                store: store.clone(),
+                path: path.to_owned(),
+                documents,
+                missing_chunks,
+            },
+            copy,
+        )
+    }
+
+    fn new(location: Location, copy: Option<fetch::Copy>) -> Result<Self> {
+        match location.documents.kind {
+            NodeKind::Array => Array::new(location).map(Self::Array),
+            NodeKind::Group => Ok(Self::Group(Group::new(location, copy))),
+        }
+    }
+
+    pub fn location(&self) -> &Location {
+        match self {
+            Self::Array(array) => array.location(),
+            Self::Group(group) => group.location(),
+        }
+    }
+}

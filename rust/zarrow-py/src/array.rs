@@ -1,0 +1,157 @@
+//! An array's properties and reads.
+
+use numpy::PyArrayDescr;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyTuple};
+use zarrow_core::plan::{self, Resolved};
+use zarrow_core::{Array, exec};
+
+use crate::blocking::blocking;
+use crate::errors::OrRaise;
+use crate::node::PyLocation;
+use crate::output::Destination;
+use crate::pending::{ChunkIterator, Pending};
+use crate::{codecs, dtype, selection};
+
+#[pyclass(frozen, name = "Array", module = "zarrow._zarrow")]
+pub struct PyArray {
+    pub inner: Array,
+    dtype: PyOnceLock<Py<PyArrayDescr>>,
+}
+
+impl PyArray {
+    pub fn new(inner: Array) -> Self {
+        Self {
+            inner,
+            dtype: PyOnceLock::new(),
+        }
+    }
+
+    /// Applies an index. `kind` is one that [`selection::mode`] takes, or `"blocks"`.
+    pub fn resolve(&self, index: &Bound<'_, PyAny>, kind: &str) -> PyResult<Resolved> {
+        let metadata = self.inner.metadata();
+        if kind == "blocks" {
+            return plan::resolve_blocks(
+                selection::indexes(index)?,
+                &metadata.shape,
+                &metadata.grid,
+            )
+            .or_raise();
+        }
+        selection::resolve(index, &metadata.shape, selection::mode(kind)?)
+    }
+}
+
+#[pymethods]
+impl PyArray {
+    #[getter]
+    fn location(&self) -> PyLocation {
+        PyLocation(self.inner.location().clone())
+    }
+
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.inner.metadata().shape)
+    }
+
+    #[getter]
+    pub fn dtype<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyArrayDescr>> {
+        let make = || dtype::to_numpy(py, &self.inner.metadata().data_type).map(Bound::unbind);
+        Ok(self.dtype.get_or_try_init(py, make)?.bind(py))
+    }
+
+    #[getter]
+    fn data_type(&self) -> String {
+        self.inner.metadata().data_type.name()
+    }
+
+    #[getter]
+    fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        dtype::fill_value(py, self.inner.metadata())
+    }
+
+    #[getter]
+    fn dimension_names(&self) -> Option<Vec<Option<String>>> {
+        self.inner.metadata().dimension_names.clone()
+    }
+
+    /// Of each stored object: a shape, or on a rectilinear grid each axis's lengths.
+    #[getter]
+    fn object_shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let metadata = self.inner.metadata();
+        if let Some(shape) = &metadata.object_shape {
+            return PyTuple::new(py, shape);
+        }
+        let lengths = metadata
+            .grid
+            .axes
+            .iter()
+            .zip(&metadata.shape)
+            .map(|(axis, extent)| {
+                let mut lengths = zarrow_core::buffer::to_usize(axis.count(*extent))
+                    .and_then(zarrow_core::buffer::try_vec)
+                    .or_raise()?;
+                lengths.extend(
+                    (0..axis.count(*extent))
+                        .map(|chunk| axis.span(chunk))
+                        .map(|span| span.end - span.start),
+                );
+                PyTuple::new(py, lengths)
+            });
+        PyTuple::new(py, lengths.collect::<PyResult<Vec<_>>>()?)
+    }
+
+    /// Of the chunks in a shard; `None` without shards.
+    #[getter]
+    fn inner_shape<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.inner
+            .metadata()
+            .inner_chunk_shape()
+            .map(|shape| PyTuple::new(py, shape))
+            .transpose()
+    }
+
+    /// The names of its codecs, a shard's own after the shard.
+    #[getter]
+    fn codec_names(&self) -> Vec<String> {
+        self.inner.metadata().chain.all_names()
+    }
+
+    fn codec_capabilities<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        codecs::describe(py, self.inner.metadata().chain.capabilities())
+    }
+
+    #[pyo3(signature = (index, kind="numpy", out=None))]
+    fn read<'py>(
+        &self,
+        index: &Bound<'py, PyAny>,
+        kind: &str,
+        out: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, resolved) = (index.py(), self.resolve(index, kind)?);
+        self.inner.check_readable().or_raise()?;
+        // SAFETY: `exec::read` returns, or unwinds, only once its job has ended.
+        let (destination, sink) =
+            unsafe { Destination::new(self.inner.metadata(), self.dtype(py)?, &resolved, out) }?;
+        blocking(py, |interrupt| {
+            exec::read(&self.inner, &resolved.selection, sink, interrupt)
+        })?;
+        destination.finish(py)
+    }
+
+    /// Begins the same read in the background.
+    #[pyo3(signature = (index, kind="numpy", out=None))]
+    fn start(
+        &self,
+        index: &Bound<'_, PyAny>,
+        kind: &str,
+        out: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Pending> {
+        Pending::start(index.py(), self, &self.resolve(index, kind)?, out)
+    }
+
+    fn iter_chunks(this: Bound<'_, Self>) -> PyResult<ChunkIterator> {
+        ChunkIterator::new(this)
+    }
+}

@@ -1,0 +1,140 @@
+//! Opening nodes, and a group's members.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use zarrow_core::metadata::NodeKind;
+use zarrow_core::{Group, Location, MissingChunks, Node};
+
+use crate::array::PyArray;
+use crate::blocking::blocking;
+use crate::errors::{OrRaise, to_python};
+use crate::json;
+use crate::pending::{ChunkIterator, Pending};
+use crate::store::PyStore;
+
+/// What arrays and groups have in common.
+#[pyclass(frozen, name = "Location", module = "zarrow._zarrow")]
+pub struct PyLocation(pub Location);
+
+#[pymethods]
+impl PyLocation {
+    #[getter]
+    fn path(&self) -> &str {
+        &self.0.path
+    }
+
+    #[getter]
+    fn zarr_format(&self) -> u8 {
+        self.0.documents.format as u8
+    }
+
+    #[getter]
+    fn requires_chunks(&self) -> bool {
+        self.0.missing_chunks == MissingChunks::Error
+    }
+
+    fn document<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        json::to_dict(py, &self.0.documents.node)
+    }
+
+    fn attributes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        json::to_dict(py, &self.0.documents.attributes)
+    }
+}
+
+#[pyclass(frozen, name = "Group", module = "zarrow._zarrow")]
+pub struct PyGroup {
+    pub inner: Group,
+}
+
+pub fn wrap(py: Python<'_>, node: Node) -> PyResult<Py<PyAny>> {
+    match node {
+        Node::Array(array) => PyArray::new(array).into_py_any(py),
+        Node::Group(inner) => PyGroup { inner }.into_py_any(py),
+    }
+}
+
+#[pymethods]
+impl PyGroup {
+    #[getter]
+    fn location(&self) -> PyLocation {
+        PyLocation(self.inner.location().clone())
+    }
+
+    /// The nodes at `names`, opened together; `None` for each that is absent. With
+    /// `forbidden_is_absent`, so is each that the server refuses.
+    #[pyo3(signature = (names, forbidden_is_absent=false))]
+    fn open(
+        &self,
+        py: Python<'_>,
+        names: Vec<String>,
+        forbidden_is_absent: bool,
+    ) -> PyResult<Vec<Option<Py<PyAny>>>> {
+        let store = &self.inner.location().store;
+        let nodes = blocking(py, |interrupt| {
+            store.wait(
+                async { Ok(self.inner.members_named(&names).await) },
+                interrupt,
+            )
+        })?;
+        let convert = |node: zarrow_core::Result<Option<Node>>| match node {
+            Err(error)
+                if forbidden_is_absent && error.kind() == zarrow_core::ErrorKind::Forbidden =>
+            {
+                Ok(None)
+            }
+            node => node.or_raise()?.map(|node| wrap(py, node)).transpose(),
+        };
+        nodes.into_iter().map(convert).collect()
+    }
+
+    /// Each member's name, with its node or the exception that opening it gave.
+    fn members(&self, py: Python<'_>) -> PyResult<Vec<(String, Py<PyAny>)>> {
+        let members = blocking(py, |interrupt| {
+            self.inner
+                .location()
+                .store
+                .wait(self.inner.members(), interrupt)
+        })?;
+        let convert = |node| match node {
+            Ok(node) => wrap(py, node),
+            Err(error) => Ok(to_python(&error).into_value(py).into_any()),
+        };
+        members
+            .into_iter()
+            .map(|(name, node)| Ok((name, convert(node)?)))
+            .collect()
+    }
+}
+
+#[pyfunction]
+fn open_node(
+    py: Python<'_>,
+    store: &PyStore,
+    path: &str,
+    expects_array: bool,
+    requires_chunks: bool,
+) -> PyResult<Py<PyAny>> {
+    let missing = if requires_chunks {
+        MissingChunks::Error
+    } else {
+        MissingChunks::Fill
+    };
+    let (store, expected) = (&store.inner, expects_array.then_some(NodeKind::Array));
+    wrap(
+        py,
+        blocking(py, |interrupt| {
+            store.wait(Node::open(store, path, expected, missing), interrupt)
+        })?,
+    )
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyLocation>()?;
+    module.add_class::<PyArray>()?;
+    module.add_class::<PyGroup>()?;
+    module.add_class::<Pending>()?;
+    module.add_class::<ChunkIterator>()?;
+    module.add_function(wrap_pyfunction!(open_node, module)?)
+}

@@ -1,0 +1,191 @@
+//! Reads that run in the background: for progress bars, asyncio and read-ahead.
+
+use std::collections::VecDeque;
+
+use pyo3::prelude::*;
+use pyo3::types::{PySlice, PyTuple};
+use zarrow_core::buffer::to_usize;
+use zarrow_core::exec::{self, Job};
+use zarrow_core::plan::{Grid, Plan, Resolved, Selection};
+use zarrow_store::settings::{BUFFER_BYTES, MAX_REQUESTS, THREADS};
+
+use crate::array::PyArray;
+use crate::blocking::blocking_with;
+use crate::errors::OrRaise;
+use crate::output::Destination;
+
+/// A read under way. Dropping it cancels the read.
+#[pyclass(frozen, module = "zarrow._zarrow")]
+pub struct Pending {
+    /// `None` only while this is dropped.
+    job: Option<Job>,
+    destination: Destination,
+    total: usize,
+}
+
+impl Pending {
+    pub fn start(
+        py: Python<'_>,
+        array: &PyArray,
+        resolved: &Resolved,
+        out: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        array.inner.check_readable().or_raise()?;
+        // SAFETY: `result` finishes it only after the job has ended, and `drop` ends the job first.
+        let (destination, sink) =
+            unsafe { Destination::new(array.inner.metadata(), array.dtype(py)?, resolved, out) }?;
+        let job = py.detach(|| exec::start(&array.inner, &resolved.selection, sink));
+        Ok(Self {
+            job: Some(job),
+            destination,
+            total: resolved.selection.len(),
+        })
+    }
+}
+
+#[pymethods]
+impl Pending {
+    /// Helps with the read until it ends, and returns its values. `progress` is called now and
+    /// then with the elements done and their total.
+    #[pyo3(signature = (progress=None))]
+    pub fn result<'py>(
+        &self,
+        py: Python<'py>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        if let Some(job) = &self.job {
+            let report = |py: Python<'_>| {
+                progress
+                    .iter()
+                    .try_for_each(|progress| progress.call1(py, (job.done(), self.total)).map(drop))
+            };
+            blocking_with(py, report, |interrupt| job.wait(interrupt))?;
+            report(py)?;
+        }
+        self.destination.finish(py)
+    }
+
+    /// Has `callback` called, from any thread, once `result` wouldn't wait.
+    fn on_end(&self, callback: Py<PyAny>) {
+        if let Some(job) = &self.job {
+            job.on_end(move || {
+                Python::try_attach(move |py| {
+                    callback
+                        .into_bound(py)
+                        .call0()
+                        .map(drop)
+                        .unwrap_or_else(|error| error.write_unraisable(py, None))
+                });
+            });
+        }
+    }
+
+    fn cancel(&self) {
+        self.job.iter().for_each(Job::cancel);
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        // A worker may need the GIL, for a codec in Python, before it can stop.
+        let mut job = self.job.take();
+        Python::try_attach(|py| py.detach(|| drop(job.take())));
+    }
+}
+
+/// Each chunk's slices and values, in C order, with reads begun ahead.
+#[pyclass(module = "zarrow._zarrow")]
+pub struct ChunkIterator {
+    array: Py<PyArray>,
+    grid: Grid,
+    plan: Plan,
+    /// The number of the chunk that is next to be returned, and of the first in `ahead`.
+    next: usize,
+    ahead: VecDeque<Pending>,
+    depth: usize,
+    generation: u64,
+}
+
+impl ChunkIterator {
+    pub fn new(array: Bound<'_, PyArray>) -> PyResult<Self> {
+        let inner = &array.get().inner;
+        inner.check_readable().or_raise()?;
+        let (metadata, grid) = (inner.metadata(), inner.metadata().chunk_grid());
+        let whole: Vec<_> = metadata.shape.iter().map(|length| 0..*length).collect();
+        let plan = Selection::region(&whole)
+            .and_then(|whole| Plan::new(&whole, &grid))
+            .or_raise()?;
+        let useful = if inner.store().is_direct() {
+            4 * THREADS.get()
+        } else {
+            MAX_REQUESTS.get()
+        };
+        // Each read holds its output and, for a while, its stored bytes.
+        let affordable = BUFFER_BYTES.get()
+            / 2
+            / exec::nominal_bytes(&metadata.chain, &grid.largest_chunk()).max(1);
+        let generation = zarrow_store::process::generation();
+        Ok(Self {
+            array: array.unbind(),
+            grid,
+            plan,
+            next: 0,
+            ahead: VecDeque::new(),
+            depth: useful.min(affordable).max(1),
+            generation,
+        })
+    }
+
+    fn region(&self, number: usize) -> Vec<std::ops::Range<u64>> {
+        self.grid.region(
+            &self.plan.piece(number).chunk,
+            &self.array.get().inner.metadata().shape,
+        )
+    }
+}
+
+#[pymethods]
+impl ChunkIterator {
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__<'py>(
+        &mut self,
+        py: Python<'py>,
+    ) -> PyResult<Option<(Bound<'py, PyTuple>, Bound<'py, PyAny>)>> {
+        let now = zarrow_store::process::generation();
+        if std::mem::replace(&mut self.generation, now) != now {
+            self.ahead.clear();
+        }
+        for number in self.next + self.ahead.len()..self.plan.len().min(self.next + self.depth) {
+            let region = self.region(number);
+            let shape = region
+                .iter()
+                .map(|range| to_usize(range.end - range.start))
+                .collect::<Result<_, _>>()
+                .or_raise()?;
+            let resolved = Resolved {
+                selection: Selection::region(&region).or_raise()?,
+                shape,
+                scalar: false,
+            };
+            self.ahead
+                .push_back(Pending::start(py, self.array.get(), &resolved, None)?);
+        }
+        let Some(pending) = self.ahead.pop_front() else {
+            return Ok(None);
+        };
+        // After an error, the next call tries the same chunk again, so none is passed over unseen.
+        let values = pending
+            .result(py, None)
+            .inspect_err(|_| self.ahead.clear())?;
+        let slices = self
+            .region(self.next)
+            .into_iter()
+            .map(|range| py.get_type::<PySlice>().call1((range.start, range.end)));
+        let slices = PyTuple::new(py, slices.collect::<PyResult<Vec<_>>>()?)?;
+        self.next += 1;
+        Ok(Some((slices, values)))
+    }
+}
