@@ -1,5 +1,8 @@
 """Read and write Zarr and VCF Zarr, on disk, in zips and in the cloud."""
 
+import importlib as _importlib
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from zarrow._array import ZarrArray
 from zarrow._codecs import codec_capabilities
 from zarrow._group import ZarrGroup
@@ -20,6 +23,10 @@ from zarrow.errors import (
     UnsupportedError,
     ZarrowError,
 )
+
+if _TYPE_CHECKING:
+    from zarrow import lazy as lazy
+    from zarrow import testing as testing
 
 __all__ = [
     "AlreadyExistsError",
@@ -46,3 +53,12 @@ __all__ = [
     "open_array",
     "open_group",
 ]
+
+# These take long to import, so they load on first use.
+_SUBMODULES = ("lazy", "testing")
+
+
+def __getattr__(name: str) -> object:
+    if name in _SUBMODULES:
+        return _importlib.import_module(f"zarrow.{name}")
+    raise AttributeError(f"module 'zarrow' has no attribute {name!r}")

@@ -10,6 +10,7 @@ mod dtype;
 mod errors;
 mod integers;
 mod json;
+mod lazy;
 mod node;
 mod output;
 mod pending;
@@ -26,6 +27,7 @@ fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     settings::register(module)?;
     store::register(module)?;
     integers::register(module)?;
+    lazy::register(module)?;
     node::register(module)?;
     codecs::register(module)?;
     Ok(())

@@ -10,12 +10,14 @@ mod index;
 mod layout;
 mod selection;
 mod split;
+mod view;
 
 pub use grid::{Grid, GridAxis};
 pub use index::{Index, Mode, Resolved, resolve, resolve_blocks};
 pub use layout::Layout;
 pub use selection::{Factor, List, Points, Run, Selection};
 pub use split::{Piece, Plan};
+pub use view::{Positions, View, ViewAxis};
 
 /// A position or shape, inline for the usual ranks.
 pub type Coords = smallvec::SmallVec<[u64; 4]>;
