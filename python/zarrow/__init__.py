@@ -27,6 +27,7 @@ from zarrow.errors import (
 if _TYPE_CHECKING:
     from zarrow import lazy as lazy
     from zarrow import testing as testing
+    from zarrow.vcf import ZarrVcf
 
 __all__ = [
     "AlreadyExistsError",
@@ -44,6 +45,7 @@ __all__ = [
     "ZarrGroup",
     "ZarrObjectStore",
     "ZarrStore",
+    "ZarrVcf",
     "ZarrowError",
     "__version__",
     "codec_capabilities",
@@ -55,10 +57,16 @@ __all__ = [
 ]
 
 # These take long to import, so they load on first use.
-_SUBMODULES = ("lazy", "testing")
+_SUBMODULES = ("lazy", "testing", "vcf")
 
 
 def __getattr__(name: str) -> object:
     if name in _SUBMODULES:
         return _importlib.import_module(f"zarrow.{name}")
+    if name == "ZarrVcf":
+        return _importlib.import_module("zarrow.vcf").ZarrVcf
     raise AttributeError(f"module 'zarrow' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_SUBMODULES})

@@ -1,7 +1,7 @@
 """The Rust extension. Private: its names may change in any release."""
 
 from collections.abc import Callable
-from typing import Any, final
+from typing import Any, Self, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,43 @@ __version__: str
 # Settings
 
 def configure(changes: dict[str, int]) -> list[tuple[str, int]]: ...
+
+# VCF Zarr
+
+_Positions = tuple[int, int] | NDArray[np.int64]
+
+@final
+class VcfIntervals:
+    def __new__(
+        cls, contigs: list[str], texts: list[str], files: list[tuple[str, str, bool]]
+    ) -> Self: ...
+    def unknown_contigs(self) -> list[str]: ...
+    def overlaps(
+        self, contigs: NDArray[np.int64], starts: NDArray[np.int64], ends: NDArray[np.int64]
+    ) -> NDArray[np.bool_]: ...
+
+@final
+class VcfCalls:
+    def __new__(
+        cls,
+        genotypes: Array,
+        variants: _Positions,
+        samples: _Positions,
+        thresholds: list[tuple[Array, float]],
+    ) -> Self: ...
+    def allele_counts(self, alleles: int) -> tuple[NDArray[np.int64], int]: ...
+    def variant_stats(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]: ...
+    def sample_stats(self) -> NDArray[np.int64]: ...
+    def af_dist(self) -> list[int]: ...
+    def dosage(
+        self, allele: int | None, codes: bytes, size: int, out: NDArray[np.uint8]
+    ) -> None: ...
+    def apply_thresholds(self, values: NDArray[np.uint8]) -> None: ...
+
+def vcf_impute_means(dosages: NDArray[np.uint8], size: int, width: int) -> None: ...
+def vcf_format(
+    columns: list[tuple[str, Any, Any, int, bool]], rows: int, samples: int
+) -> bytes: ...
 
 # Stores
 

@@ -3,6 +3,7 @@
 pub mod buffer;
 pub mod codec;
 pub mod exec;
+pub mod genotype;
 pub mod integers;
 pub mod metadata;
 mod node;

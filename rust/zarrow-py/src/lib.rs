@@ -18,6 +18,7 @@ mod selection;
 mod settings;
 mod store;
 mod strings;
+mod vcf;
 
 use pyo3::prelude::*;
 
@@ -28,6 +29,7 @@ fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     store::register(module)?;
     integers::register(module)?;
     lazy::register(module)?;
+    vcf::register(module)?;
     node::register(module)?;
     codecs::register(module)?;
     Ok(())

@@ -1,0 +1,64 @@
+"""`zarrow demo`: the main job, on the bundled cohort."""
+
+import argparse
+from typing import Any
+
+_REGION = "chr1:100000-130000"
+_SAMPLES = ["S001", "S002", "S061", "S062"]
+
+
+def register(subparsers: Any) -> None:
+    """Add the `demo` command."""
+    parser = subparsers.add_parser("demo", help="run a query and QC on the bundled cohort")
+    parser.set_defaults(run=_run)
+
+
+def _run(_: argparse.Namespace) -> int:
+    import numpy as np
+
+    import zarrow
+    from zarrow.vcf import _fields, _text
+
+    print('>>> v = zarrow.ZarrVcf.open(zarrow.example("cohort.vcz.zip"))')
+    vcf = zarrow.ZarrVcf.open(zarrow.example("cohort.vcz.zip"))
+    print(
+        f"A made-up cohort in VCF Zarr {vcf.version}: {vcf.n_variants} variants "
+        f"and {vcf.n_samples} samples on {', '.join(vcf.contigs)}"
+    )
+
+    print("\n>>> v.genotypes()")
+    genotypes = vcf.genotypes()
+    print(f"A NumPy array of {genotypes.dtype} with the shape {genotypes.shape}")
+
+    print(f"\n>>> v.select(regions={_REGION!r}, samples={_SAMPLES!r})")
+    view = vcf.select(regions=_REGION, samples=_SAMPLES)._view
+    fields = _fields.find_all(view.cohort, ["CHROM", "POS", "REF", "ALT", "GT"])
+    text = _text.header(view, fields) + _text.records(view, fields)
+    _print_table([line.split("\t") for line in text.decode().splitlines()])
+
+    print("\n>>> clean = v.select(min_dp=8, min_gq=20)")
+    clean = vcf.select(min_dp=8, min_gq=20)
+    print(">>> clean.variant_stats()    # the five furthest from Hardy-Weinberg equilibrium")
+    variants = clean.variant_stats()
+    _print_rows(variants, np.argsort(variants["p_hwe"], kind="stable")[:5])
+
+    print("\n>>> clean.sample_stats()     # the three with the lowest call rate")
+    samples = clean.sample_stats()
+    _print_rows(samples, np.argsort(samples["call_rate"], kind="stable")[:3])
+
+    passed = (variants["call_rate"] >= 0.9) & (variants["p_hwe"] >= 1e-6)
+    print(f"\n{passed.sum()} of {len(passed)} variants pass QC (call_rate >= 0.9, p_hwe >= 1e-6).")
+    print("For your own data: zarrow vcf query --help, and zarrow vcf stats --help")
+    return 0
+
+
+def _print_rows(columns: dict[str, Any], rows: Any) -> None:
+    cells = zip(*(values[rows].tolist() for values in columns.values()), strict=True)
+    body = [[f"{c:.3g}" if isinstance(c, float) else str(c) for c in row] for row in cells]
+    _print_table([list(columns), *body])
+
+
+def _print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

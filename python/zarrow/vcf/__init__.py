@@ -1,0 +1,5 @@
+"""The VCF Zarr reader."""
+
+from zarrow.vcf._reader import ZarrVcf
+
+__all__ = ["ZarrVcf"]

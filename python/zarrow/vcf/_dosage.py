@@ -1,0 +1,62 @@
+"""Allele dosages."""
+
+import operator
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from zarrow._zarrow import vcf_impute_means
+from zarrow.vcf import _fields
+from zarrow.vcf._indexes import Array, as_key
+from zarrow.vcf._view import View
+
+Missing = float | Literal["mean"] | None
+
+
+class Dosage:
+    """A way of coding calls as numbers, checked once and then applied to any part of a cohort."""
+
+    def __init__(self, view: View, allele: int | None, dtype: DTypeLike, missing: Missing) -> None:
+        (ploidy,) = _fields.find(view.cohort, _fields.GENOTYPES).trailing
+        self.allele = None if allele is None else operator.index(allele)
+        if self.allele is not None and not 0 <= self.allele < 1 << 31:
+            raise ValueError(f"allele is 0 for REF, 1 for the first ALT and so on, not {allele}")
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        if self.dtype.kind not in "iuf" or self.dtype.itemsize > 8 or not self.dtype.isnative:
+            raise TypeError(f"dosages are native integers or floats, not {self.dtype}")
+        if self.dtype.kind != "f" and ploidy > np.iinfo(self.dtype).max:
+            raise ValueError(f"a ploidy of {ploidy} doesn't fit in {self.dtype}")
+        self.impute = isinstance(missing, str) and missing == "mean"
+        if self.impute and self.dtype.kind != "f":
+            raise ValueError('missing="mean" needs a float type: pass dtype="float32"')
+        # Rust only copies these: the code of an uncalled call, then those of 0, 1, ... copies.
+        uncalled = self._uncalled(None if self.impute else missing)
+        self.codes = np.array([uncalled, *range(ploidy + 1)], self.dtype)
+
+    def _uncalled(self, missing: Missing) -> float:
+        if missing is None:
+            missing = np.nan if self.dtype.kind == "f" else -1
+        if isinstance(missing, str):
+            raise ValueError(f'missing must be a number or "mean", not {missing!r}')
+        if self.dtype.kind != "f":
+            limits = np.iinfo(self.dtype)
+            if not limits.min <= missing <= limits.max or missing != int(missing):
+                raise ValueError(
+                    f"{self.dtype} can't hold {missing}: give another `missing`, or another dtype"
+                )
+        return missing
+
+    def read(self, view: View) -> Array:
+        out = np.empty((len(view.rows), len(view.samples)), self.dtype)
+        codes, size = self.codes.tobytes(), self.dtype.itemsize
+        for piece in view.cohort.pieces(view.rows):
+            # A range gives a view of `out`. An array gives a copy, which has to be put back.
+            part = out[as_key(piece.places)]
+            raw = part.reshape(-1).view(np.uint8)
+            view.calls(piece).native().dosage(self.allele, codes, size, raw)
+            if self.impute:
+                vcf_impute_means(raw, size, part.shape[1])
+            if not isinstance(piece.places, range):
+                out[piece.places] = part
+        return out

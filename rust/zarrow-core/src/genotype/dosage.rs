@@ -1,0 +1,227 @@
+//! The reducer that counts the copies of an allele in each call.
+
+use std::sync::Arc;
+
+use half::f16;
+use zarrow_store::runtime::Interrupt;
+
+use super::layout::Columns;
+use super::reduce::Reducer;
+use super::row::BitRow;
+use super::word::{Call, Lanes};
+use crate::exec::Output;
+use crate::{Result, bail};
+
+/// Writes an `N`-byte code for each call into a matrix of variants by samples.
+pub(super) struct Dosages<const N: usize> {
+    out: Output,
+    samples: usize,
+    /// `None` for any ALT.
+    allele: Option<usize>,
+    uncalled: [u8; N],
+    by_copies: Vec<[u8; N]>,
+    /// The codes of four diploid calls, each given by two bits: its copies, or 3 if uncalled.
+    by_byte: Vec<[[u8; N]; 4]>,
+}
+
+pub(super) struct Scratch {
+    columns: Arc<Columns>,
+    /// The alleles that count, and the calls that are uncalled, word by word.
+    copies: Vec<u64>,
+    uncalled: Vec<u64>,
+    /// For diploids, both of those together, as keys of `by_byte`.
+    packed: Vec<[u8; 8]>,
+}
+
+impl<const N: usize> Dosages<N> {
+    /// `codes` are that of an uncalled call, and then those of 0, 1, ... copies, up to the ploidy.
+    pub fn new(out: Output, samples: usize, allele: Option<usize>, codes: &[[u8; N]]) -> Self {
+        let (uncalled, by_copies) = (codes[0], codes[1..].to_vec());
+        let code = |key: usize| by_copies.get(key).copied().unwrap_or(uncalled);
+        let four = |byte: usize| std::array::from_fn(|call| code(byte >> (2 * call) & 3));
+        Self {
+            out,
+            samples,
+            allele,
+            uncalled,
+            by_byte: (0..256).map(four).collect(),
+            by_copies,
+        }
+    }
+
+    #[expect(clippy::mut_from_ref, reason = "see `Output::slice`")]
+    #[inline(always)]
+    fn cells(&self, variant: usize, sample: usize, len: usize) -> &mut [[u8; N]] {
+        // SAFETY: a reducer gets each pair of a variant's place and a sample's place once.
+        let bytes = unsafe {
+            self.out
+                .slice((variant * self.samples + sample) * N, len * N)
+        };
+        bytes.as_chunks_mut().0
+    }
+
+    /// Fills `out` from the packed calls that start at number `first`.
+    #[inline(always)]
+    fn expand(&self, packed: &[u8], first: usize, out: &mut [[u8; N]]) {
+        let table = &self.by_byte[..256];
+        let (head, rest) = out.split_at_mut((first.wrapping_neg() % 4).min(out.len()));
+        let (body, tail) = rest.as_chunks_mut::<4>();
+        let body_start = first + head.len();
+        for (four, &key) in body.iter_mut().zip(&packed[body_start / 4..]) {
+            *four = table[usize::from(key)];
+        }
+        for (start, edge) in [(first, head), (body_start + 4 * body.len(), tail)] {
+            for (cell, call) in edge.iter_mut().zip(start..) {
+                *cell = table[usize::from(packed[call / 4])][call % 4];
+            }
+        }
+    }
+}
+
+impl<const N: usize> Reducer for Dosages<N> {
+    type Local = Scratch;
+
+    fn begin(&self, columns: &Arc<Columns>) -> Scratch {
+        let words = columns.mask.len();
+        Scratch {
+            columns: Arc::clone(columns),
+            copies: vec![0; words],
+            uncalled: vec![0; words],
+            packed: vec![[0; 8]; words],
+        }
+    }
+
+    #[inline(always)]
+    fn bits<const P: usize, const SIMPLE: bool>(
+        &self,
+        scratch: &mut Scratch,
+        place: usize,
+        row: &BitRow,
+        lanes: Lanes<P>,
+    ) {
+        let copies = &mut scratch.copies[row.words.clone()];
+        let uncalled = &mut scratch.uncalled[row.words.clone()];
+        for ((copies, uncalled), word) in copies
+            .iter_mut()
+            .zip(&mut *uncalled)
+            .zip(row.iter::<SIMPLE>())
+        {
+            (*copies, *uncalled) = (word.alt(), word.classes(lanes).uncalled);
+        }
+        if let Some(allele) = self.allele {
+            for (index, word) in row.iter::<SIMPLE>().enumerate() {
+                copies[index] = row.matching(index, allele) & !word.sign;
+            }
+        }
+
+        let runs = scratch.columns.runs(row.samples.clone());
+        if P == 2 {
+            let packed = &mut scratch.packed[row.words.clone()];
+            for (out, (&copies, &uncalled)) in packed.iter_mut().zip(copies.iter().zip(&*uncalled))
+            {
+                let count = (copies & lanes.calls()) + (copies >> 1 & lanes.calls());
+                *out = (count | uncalled | uncalled << 1).to_le_bytes();
+            }
+            for run in runs {
+                let cells = self.cells(place, run.place, run.len);
+                self.expand(scratch.packed.as_flattened(), run.sample, cells);
+            }
+            return;
+        }
+        let (ploidy, per_word) = (lanes.ploidy(), 64 / lanes.ploidy());
+        for run in runs {
+            let (mut word, mut lane) = (run.sample / per_word, run.sample % per_word);
+            for cell in self.cells(place, run.place, run.len) {
+                let alleles = scratch.copies[word] >> (lane * ploidy) & ((1 << ploidy) - 1);
+                let code = self.by_copies[alleles.count_ones() as usize];
+                let called = scratch.uncalled[word] >> (lane * ploidy) & 1 == 0;
+                *cell = if called { code } else { self.uncalled };
+                (word, lane) = if lane + 1 == per_word {
+                    (word + 1, 0)
+                } else {
+                    (word, lane + 1)
+                };
+            }
+        }
+    }
+
+    fn plain(&self, _: &mut Scratch, place: usize, sample: usize, alleles: &[i32], ploidy: usize) {
+        let counts = |value: &&i32| match self.allele {
+            None => **value > 0,
+            Some(allele) => usize::try_from(**value) == Ok(allele),
+        };
+        let cells = self.cells(place, sample, alleles.len() / ploidy);
+        for (cell, call) in cells.iter_mut().zip(alleles.chunks_exact(ploidy)) {
+            *cell = if Call::new(call).called() {
+                self.by_copies[call.iter().filter(counts).count()]
+            } else {
+                self.uncalled
+            };
+        }
+    }
+}
+
+/// Replaces the NaNs in each row of `width` dosages with the mean of the row's other values.
+/// The dosages are floats of `size` bytes.
+///
+/// # Errors
+/// `Value` for an unknown size, or `Cancelled`.
+pub fn impute_means(
+    dosages: &mut [u8],
+    size: usize,
+    width: usize,
+    interrupt: Interrupt,
+) -> Result<()> {
+    #[allow(clippy::cast_possible_truncation)] // Rounding to the stored precision is the point.
+    let narrow = |mean: f64| (mean as f32).to_ne_bytes();
+    let row_bytes = size.saturating_mul(width).max(1);
+    for block in dosages.chunks_mut(row_bytes.saturating_mul(((32 << 20) / row_bytes).max(1))) {
+        if interrupt() {
+            bail!(Cancelled, "interrupted");
+        }
+        for row in block.chunks_mut(row_bytes) {
+            match size {
+                2 => impute(
+                    row,
+                    |b| f16::from_ne_bytes(b).into(),
+                    |m| f16::from_f64(m).to_ne_bytes(),
+                ),
+                4 => impute(row, |b| f32::from_ne_bytes(b).into(), narrow),
+                8 => impute(row, f64::from_ne_bytes, f64::to_ne_bytes),
+                _ => bail!(Value, "there is no float of {size} bytes"),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn impute<const N: usize>(
+    row: &mut [u8],
+    read: impl Fn([u8; N]) -> f64,
+    write: impl Fn(f64) -> [u8; N],
+) {
+    let cells = row.as_chunks_mut::<N>().0;
+    if !cells
+        .iter()
+        .fold(false, |any, cell| any | read(*cell).is_nan())
+    {
+        return;
+    }
+    // Several running sums, so that the additions needn't wait for each other.
+    let (mut sums, mut counts) = ([0.0; 8], [0.0; 8]);
+    let mut add = |group: &[[u8; N]]| {
+        for (lane, value) in group.iter().map(|cell| read(*cell)).enumerate() {
+            sums[lane] += if value.is_nan() { 0.0 } else { value };
+            counts[lane] += if value.is_nan() { 0.0 } else { 1.0 };
+        }
+    };
+    let (groups, rest) = cells.as_chunks::<8>();
+    for group in groups {
+        add(group);
+    }
+    add(rest);
+    let mean = write(sums.iter().sum::<f64>() / counts.iter().sum::<f64>());
+    for cell in cells {
+        *cell = if read(*cell).is_nan() { mean } else { *cell };
+    }
+}
