@@ -4,7 +4,7 @@ import itertools
 import math
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -53,17 +53,30 @@ def _block_shape(array: Any, chunks: Any) -> tuple[Any, ...]:
     limit = min(map(dask.utils.parse_bytes, sizes or [dask.config.get("array.chunk-size")]))
     limit //= _VARIABLE_ITEM_BYTES if array.dtype.kind in "OT" else max(array.dtype.itemsize, 1)
     # A shard too large for one task is read by its inner chunks.
-    shards = getattr(array, "shards", None)
-    fits = shards and math.prod(map(min, shards, array.shape)) <= limit
+    unit = getattr(array, "shards", None) or array.chunks
+    if math.prod(map(min, map(_longest, unit), array.shape)) > limit:
+        unit = array.chunks
     for axis in automatic:
-        wanted[axis] = max((shards if fits else array.chunks)[axis], 1)
+        wanted[axis] = unit[axis] or 1
     blocks = require("dask.array", "dask").core.normalize_chunks(tuple(wanted), array.shape)
     lengths = [max(*along, 1) for along in blocks]
     # The last axes grow first, which keeps a block contiguous in the whole.
     for axis in reversed(automatic):
-        wanted[axis] *= max(limit // math.prod(lengths), 1)
-        lengths[axis] = max(min(wanted[axis], array.shape[axis]), 1)
+        count = max(limit // math.prod(lengths), 1)
+        wanted[axis] = _joined(wanted[axis], count)
+        lengths[axis] = max(min(lengths[axis] * count, array.shape[axis]), 1)
     return tuple(wanted)
+
+
+def _longest(lengths: int | Sequence[int]) -> int:
+    return lengths if isinstance(lengths, int) else max(lengths, default=1)
+
+
+def _joined(lengths: int | Sequence[int], count: int) -> int | tuple[int, ...]:
+    """Join every `count` chunks of an axis. A rectilinear grid gives each chunk's length."""
+    if isinstance(lengths, int):
+        return lengths * count
+    return tuple(sum(lengths[at : at + count]) for at in range(0, len(lengths), count))
 
 
 class _Destination:
@@ -80,13 +93,14 @@ class _Destination:
         self._array[selection] = values
 
 
-def aligned(source: Any, unit: Sequence[int]) -> Any:
+def aligned(source: Any, unit: Sequence[Any]) -> Any:
     """Rechunk the axes on which two blocks of `source` would share a stored object."""
-    changes = {
-        axis: max(round(max(lengths) / size), 1) * size
-        for axis, (lengths, size) in enumerate(zip(source.chunks, unit, strict=True))
-        if any(edge % size for edge in itertools.accumulate(lengths[:-1]))
-    }
+    changes = {}
+    for axis, (blocks, stored) in enumerate(zip(source.chunks, unit, strict=True)):
+        regular = isinstance(stored, int)
+        edges = range(0, source.shape[axis], stored) if regular else {*itertools.accumulate(stored)}
+        if not all(edge in edges for edge in itertools.accumulate(blocks[:-1])):
+            changes[axis] = _joined(stored, max(round(max(blocks) / _longest(stored)), 1))
     return source.rechunk(changes) if changes else source
 
 
@@ -105,8 +119,8 @@ def store(source: Any, array: Any, progress: Callback | None = None) -> None:
             aligned(source, array.shards or array.chunks).store(_Destination(array), lock=False)
 
 
-def _reporting(progress: Callback | None) -> AbstractContextManager[object]:
-    """Report finished tasks. Only Dask's local schedulers make these calls."""
+def _reporting(progress: Callback | None) -> Any:
+    """Return a context in which finished tasks are reported. Only local schedulers do so."""
     if progress is None:
         return nullcontext()
 
@@ -114,6 +128,4 @@ def _reporting(progress: Callback | None) -> AbstractContextManager[object]:
         left = sum(len(state[stage]) for stage in ("ready", "waiting", "running"))
         progress(len(state["finished"]), len(state["finished"]) + left)
 
-    watcher: AbstractContextManager[object]
-    watcher = require("dask.callbacks", "dask").Callback(posttask=finished)
-    return watcher
+    return require("dask.callbacks", "dask").Callback(posttask=finished)
