@@ -1,6 +1,9 @@
 import pytest
 
+from support import servers
+from support.bucket_mock import BucketHandler
 from support.cloud_guard import guarded_environment
+from support.fault_server import FaultServer
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -8,3 +11,46 @@ def _cloud_guard(tmp_path_factory):
     """No test, and no process that a test starts, may reach a real metadata address."""
     with guarded_environment(tmp_path_factory.mktemp("no-credentials")):
         yield
+
+
+@pytest.fixture
+def serve():
+    """`serve(folder, **habits)` starts a FaultServer that lasts for the test."""
+    started = []
+
+    def start(folder, **habits):
+        started.append(FaultServer(folder, **habits))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture
+def bucket_mock(serve, tmp_path_factory):
+    """A FaultServer that speaks the XML API of GCS and S3, with one bucket named "bucket"."""
+    folder = tmp_path_factory.mktemp("buckets")
+    (folder / servers.BUCKET).mkdir()
+    return serve(folder, handler=BucketHandler)
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    """A `servers.Bucket` on MinIO, for tests marked `full`."""
+    with servers.run_minio(tmp_path_factory.mktemp("minio")) as bucket:
+        yield bucket
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    """A `servers.Bucket` on Azurite, for tests marked `full`."""
+    with servers.run_azurite(tmp_path_factory.mktemp("azurite")) as bucket:
+        yield bucket
+
+
+@pytest.fixture(scope="session")
+def nginx(tmp_path_factory):
+    """A `servers.Bucket` on nginx, for tests marked `full`."""
+    with servers.run_nginx(tmp_path_factory.mktemp("nginx")) as bucket:
+        yield bucket

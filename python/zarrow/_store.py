@@ -5,8 +5,10 @@ from __future__ import annotations
 import builtins
 import operator
 import os
-from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
 from zarrow import _zarrow
@@ -14,6 +16,7 @@ from zarrow.errors import ReadOnlyError, UnsupportedError
 
 _RECIPE_VERSION = 1
 _LARGEST_OFFSET = 2**63 - 1
+_URL = r"[A-Za-z0-9+.-]{2,}://"
 
 
 class _Fields(dict[str, Any]):
@@ -75,6 +78,10 @@ class _Recipe(NamedTuple):
     kind: str
     arguments: tuple[Any, ...]
 
+    def __repr__(self) -> str:
+        # The arguments hold secrets, and debuggers and error reporters print attributes.
+        return f"<recipe {self.kind!r}>"
+
 
 class ZarrStore:
     """Keys to bytes. Make one with `open`, `memory` or `from_references`.
@@ -107,6 +114,28 @@ class ZarrStore:
     def memory() -> ZarrStore:
         """Make an empty, writable store in memory. Its pickle holds its contents."""
         return ZarrStore._wrap(_zarrow.Store.memory(), "memory")
+
+    @staticmethod
+    def from_references(
+        json_or_path: Mapping[str, Any] | str | bytes | os.PathLike[str],
+        *,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> ZarrStore:
+        """Open Kerchunk references, version 0 or 1, as a read-only store.
+
+        They come as a dictionary, as JSON text, or as the path or URL of a JSON file.
+        `storage_options` serve that URL and the files that the references name.
+        """
+        source: str | bytes
+        if isinstance(json_or_path, Mapping):
+            source = _to_json(json_or_path, _plain_reference).encode()
+        elif isinstance(json_or_path, bytes):
+            source = json_or_path
+        elif isinstance(json_or_path, str) and re.match(r'\ufeff?\s*\{\s*["}]', json_or_path):
+            source = json_or_path.encode()
+        else:
+            source = _url_or_absolute(json_or_path)
+        return _open_references("r", source, os.getcwd(), _options_json(storage_options))
 
     @property
     def path(self) -> str:
@@ -154,6 +183,24 @@ class ZarrStore:
         """List the folder `prefix`, sorted by path. A recursive listing holds files only."""
         return [_entry(fields) for fields in self._handle.list(prefix, bool(recursive))]
 
+    def cached(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        validate: str = "last_modified_size",
+        max_bytes: int = 10 << 30,
+    ) -> ZarrStore:
+        """Return this store with its whole-key reads kept on disk, under `directory`.
+
+        Before a kept copy is used, `validate` compares the parent's `"last_modified_size"` or
+        `"etag"`; `"none"` asks the parent nothing. The copies used longest ago make way to stay
+        within `max_bytes`. Stores and processes may share a directory.
+        """
+        if operator.index(max_bytes) < 0:
+            raise ValueError(f"max_bytes can't be negative, as {max_bytes} is")
+        settings = (_absolute(directory), validate, _offset(max_bytes))
+        return self._wrap(self._handle.cached(*settings), "cached", self, *settings)
+
     def stats(self) -> StoreStats:
         """Return `requests`, `bytes_read`, `retries` and `cache_hits` since the store opened."""
         return StoreStats(self._handle.stats())
@@ -188,6 +235,50 @@ def _absolute(path: str | os.PathLike[str]) -> str:
     # Not abspath, which resolves ".." without looking at symbolic links.
     path = os.path.expanduser(os.fsdecode(path))
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+
+
+def _url_or_absolute(target: str | os.PathLike[str]) -> str:
+    text = os.fsdecode(target)
+    if re.match(_URL, text):
+        return text
+    if re.match(r"[a-z0-9]+(://[^:]*)?::[a-z0-9]+://", text):
+        raise UnsupportedError("chained URLs aren't supported; see ZarrStore.cached for caching")
+    if not text:
+        raise ValueError("the path is empty")
+    return _absolute(text)
+
+
+def _to_json(value: Any, convert: Callable[[Any], Any]) -> str:
+    import json  # Slow to import, and most programs never get here.
+
+    return json.dumps(value, default=convert)
+
+
+def _plain_option(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return _absolute(value)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"an object of type {type(value).__name__} can't be used here")
+
+
+def _plain_reference(value: Any) -> Any:
+    if isinstance(value, bytes):
+        import base64
+
+        text = value if value.startswith(b"base64:") else b"base64:" + base64.b64encode(value)
+        return text.decode()
+    return _plain_option(value)
+
+
+def _options_json(options: Mapping[str, Any] | None) -> str:
+    if options is not None and not isinstance(options, Mapping):
+        raise TypeError(f"storage_options must be a dictionary, not {type(options).__name__}")
+    return _to_json(options, _plain_option) if options else "{}"
 
 
 def _as_bytes(data: Any) -> bytes:
@@ -225,13 +316,48 @@ def as_store(
         return _with_mode(target, mode)
     if not isinstance(target, str | os.PathLike):
         raise TypeError(f"expected a path, a URL or a ZarrStore, not {type(target).__name__}")
-    path = _absolute(target)
-    return ZarrStore._wrap(_zarrow.Store.open_path(path, mode == "r+", create), "open", path, None)
+    return _open(mode or "r", _url_or_absolute(target), _options_json(storage_options), create)
 
 
-def _rebuild_opened(mode: str, target: str, options: Mapping[str, Any] | None) -> ZarrStore:
+def _open(mode: str, target: str, options: str, create: bool) -> ZarrStore:
+    is_url = re.match(_URL, target) is not None
+    name = target.partition("?")[0] if is_url else target
+    if name.endswith(".json") and not create and (is_url or os.path.isfile(target)):
+        return _with_mode(_open_references("r", target, os.getcwd(), options), mode)
+    if not is_url:
+        handle = _zarrow.Store.open_path(target, mode == "r+", create, options)
+        return ZarrStore._wrap(handle, "open", target, options)
+    handle = _zarrow.Store.open_url(target, mode == "r+", create, options)
+    # A file URL may be relative, and a pickle may be loaded in another directory.
+    place = handle.name if target.lower().startswith("file:") else target
+    return ZarrObjectStore._wrap(handle, "url", place, options)
+
+
+def _open_references(_mode: str, source: str | bytes, folder: str, options: str) -> ZarrStore:
+    if isinstance(source, bytes):
+        handle = _zarrow.Store.references_from_json(source, folder, options)
+    elif re.match(_URL, source):
+        handle = _zarrow.Store.references_from_url(source, folder, options)
+    else:
+        handle = _zarrow.Store.references_from_path(source, folder, options)
+    return ZarrStore._wrap(handle, "references", source, folder, options)
+
+
+def _rebuild_opened(mode: str, target: str, options: str) -> ZarrStore:
     # A writer's folder may not have been made yet.
-    return as_store(target, mode=mode, storage_options=options, create=mode == "r+")
+    return _open(mode, target, options, create=mode == "r+")
+
+
+def _rebuild_url(mode: str, place: str, options: str) -> ZarrStore:
+    return ZarrObjectStore._wrap(
+        _rebuild_opened(mode, place, options)._handle, "url", place, options
+    )
+
+
+def _rebuild_cached(
+    _mode: str, parent: ZarrStore, directory: str, validate: str, max_bytes: int
+) -> ZarrStore:
+    return parent.cached(directory, validate=validate, max_bytes=max_bytes)
 
 
 def _rebuild_memory(_mode: str, contents: Mapping[str, bytes]) -> ZarrStore:
@@ -241,11 +367,22 @@ def _rebuild_memory(_mode: str, contents: Mapping[str, bytes]) -> ZarrStore:
     return store
 
 
-_REBUILDERS: dict[str, Any] = {"open": _rebuild_opened, "memory": _rebuild_memory}
+_REBUILDERS: dict[str, Any] = {
+    "open": _rebuild_opened,
+    "url": _rebuild_url,
+    "memory": _rebuild_memory,
+    "references": _open_references,
+    "cached": _rebuild_cached,
+}
 
 
 def _rebuild(version: int, kind: str, mode: str, *arguments: Any) -> ZarrStore:
     """Unpickle a store. Stored pickles name this function, so it must stay where it is."""
+    if "distributed" in sys.modules:
+        # Every pickled array passes here, so this is where a Dask worker first meets zarrow.
+        from zarrow._integrations.cluster import share_cores
+
+        share_cores()
     if version != _RECIPE_VERSION or kind not in _REBUILDERS:
         raise UnsupportedError("this store was pickled by a newer zarrow; upgrade to load it")
     return _with_mode(_REBUILDERS[kind](mode, *arguments), mode)

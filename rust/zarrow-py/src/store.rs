@@ -6,7 +6,10 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use zarrow_store::{Access, ByteRange, Entry, EntryKind, PutMode, Result, Store};
+use zarrow_store::runtime::Interrupt;
+use zarrow_store::{
+    Access, ByteRange, Entry, EntryKind, Options, PutMode, Result, Store, Validation, bail,
+};
 
 use crate::blocking::blocking;
 
@@ -95,6 +98,18 @@ fn to_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>>
 }
 
 impl PyStore {
+    /// `options` is `storage_options` as JSON.
+    fn opened(
+        py: Python<'_>,
+        options: &str,
+        open: impl FnOnce(&Options, Interrupt) -> Result<Store> + Send,
+    ) -> PyResult<Self> {
+        let inner = blocking(py, |interrupt| {
+            open(&Options::from_json(options)?, interrupt)
+        })?;
+        Ok(Self { inner })
+    }
+
     fn wait<T: Send>(
         &self,
         py: Python<'_>,
@@ -114,9 +129,89 @@ impl PyStore {
     }
 
     #[staticmethod]
-    fn open_path(py: Python<'_>, path: PathBuf, writable: bool, create: bool) -> PyResult<Self> {
-        blocking(py, |_| Store::open_path(&path, access(writable, create)))
-            .map(|inner| Self { inner })
+    fn open_path(
+        py: Python<'_>,
+        path: PathBuf,
+        writable: bool,
+        create: bool,
+        options: &str,
+    ) -> PyResult<Self> {
+        // A folder needs no options, but a mistyped one is an error everywhere.
+        Self::opened(py, options, |_, _| {
+            Store::open_path(&path, access(writable, create))
+        })
+    }
+
+    #[staticmethod]
+    fn open_url(
+        py: Python<'_>,
+        url: &str,
+        writable: bool,
+        create: bool,
+        options: &str,
+    ) -> PyResult<Self> {
+        Self::opened(py, options, |options, _| {
+            Store::open_url(url, access(writable, create), options)
+        })
+    }
+
+    #[staticmethod]
+    fn references_from_json(
+        py: Python<'_>,
+        json: &[u8],
+        folder: PathBuf,
+        options: &str,
+    ) -> PyResult<Self> {
+        Self::opened(py, options, |options, _| {
+            Store::references_from_json(json, &folder, options)
+        })
+    }
+
+    #[staticmethod]
+    fn references_from_path(
+        py: Python<'_>,
+        path: PathBuf,
+        folder: PathBuf,
+        options: &str,
+    ) -> PyResult<Self> {
+        Self::opened(py, options, |options, _| {
+            Store::references_from_path(&path, &folder, options)
+        })
+    }
+
+    #[staticmethod]
+    fn references_from_url(
+        py: Python<'_>,
+        url: &str,
+        folder: PathBuf,
+        options: &str,
+    ) -> PyResult<Self> {
+        Self::opened(py, options, |options, interrupt| {
+            Store::references_from_url(url, &folder, options, interrupt)
+        })
+    }
+
+    fn cached(
+        &self,
+        py: Python<'_>,
+        directory: PathBuf,
+        validate: &str,
+        max_bytes: u64,
+    ) -> PyResult<Self> {
+        let inner = blocking(py, |interrupt| {
+            let validation = match validate {
+                "last_modified_size" => Validation::LastModifiedSize,
+                "etag" => Validation::Etag,
+                "none" => Validation::None,
+                _ => bail!(
+                    Value,
+                    "validate must be \"last_modified_size\", \"etag\" or \"none\", not {validate:?}"
+                ),
+            };
+            self.inner
+                .cached(&directory, validation, max_bytes, interrupt)
+        })?;
+        Ok(Self { inner })
     }
 
     fn read_only(&self) -> Self {

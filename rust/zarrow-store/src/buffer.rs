@@ -26,6 +26,12 @@ pub fn zeroed(length: u64) -> Result<Vec<u8>> {
     }
 }
 
+/// Makes room for `more` bytes.
+pub fn grow(buffer: &mut Vec<u8>, more: u64) -> Result<()> {
+    let room = usize::try_from(more).map_err(|_| refused(more))?;
+    buffer.try_reserve(room).map_err(|_| refused(more))
+}
+
 /// Answers a `get` from an open object.
 pub async fn fetch(blob: &dyn Blob, range: &ByteRange, admission: &Admission) -> Result<Fetched> {
     let range = range.clip(blob.size());

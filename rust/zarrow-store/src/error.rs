@@ -42,6 +42,7 @@ struct Details {
     cause: String,
     store: Option<String>,
     key: Option<String>,
+    status: Option<u16>,
 }
 
 impl Error {
@@ -52,6 +53,7 @@ impl Error {
             cause: cause.into(),
             store: None,
             key: None,
+            status: None,
         }))
     }
 
@@ -74,6 +76,16 @@ impl Error {
     pub fn context(mut self, doing: impl fmt::Display) -> Self {
         self.0.cause = format!("{doing}: {}", self.0.cause);
         self
+    }
+
+    pub(crate) fn with_status(mut self, status: u16) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+
+    /// Whether a server gave a final answer about the request, as opposed to failing.
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.0.status.is_some_and(|status| status < 500)
     }
 
     pub fn kind(&self) -> ErrorKind {

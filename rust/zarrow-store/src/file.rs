@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use crate::stats::Counters;
 use crate::{Blob, Error, PutMode, Result, Version, bail, error};
@@ -97,6 +97,11 @@ impl FileBlob {
 
     pub fn last_modified(&self) -> Option<SystemTime> {
         self.metadata.modified().ok()
+    }
+
+    /// Marks the file as just used, if that is allowed.
+    pub fn touch(&self) {
+        drop(self.file.set_modified(SystemTime::now()));
     }
 
     /// Refuses a file that has been written in place since it was opened.
@@ -201,9 +206,28 @@ impl Unfinished {
             .map_err(|cause| failed("write the file", &cause))
     }
 
+    pub fn close(self) -> Closed {
+        Closed {
+            temporary: self.temporary.into_temp_path(),
+            path: self.path,
+        }
+    }
+
     pub fn finish(self, mode: PutMode) -> Result<()> {
         // Closed first: a network file system may send the bytes only then.
-        let temporary = self.temporary.into_temp_path();
+        self.close().finish(mode)
+    }
+}
+
+/// An [`Unfinished`] file that is whole, and has yet to take its name.
+pub struct Closed {
+    temporary: TempPath,
+    path: PathBuf,
+}
+
+impl Closed {
+    pub fn finish(self, mode: PutMode) -> Result<()> {
+        let temporary = self.temporary;
         let outcome = match mode {
             PutMode::Create => temporary.persist_noclobber(&self.path),
             PutMode::Replace => temporary.persist(&self.path),

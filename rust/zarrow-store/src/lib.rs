@@ -1,15 +1,31 @@
 //! Keys to bytes, with no knowledge of arrays, and the plumbing that every layer above shares.
 
+// A build that leaves back ends out has no use for some of what they share.
+#![cfg_attr(
+    not(all(feature = "s3", feature = "gcs", feature = "azure")),
+    allow(unused)
+)]
+
 mod backend;
 mod buffer;
+mod cache;
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+mod cloud;
+mod connect;
+mod detect;
 mod error;
 mod file;
 pub mod key;
 mod listing;
 mod local;
+mod location;
 mod memory;
+#[cfg(feature = "http")]
+mod net;
 mod open;
+mod options;
 pub mod process;
+mod references;
 pub mod runtime;
 pub mod settings;
 mod stats;
@@ -19,7 +35,17 @@ mod zip;
 pub use backend::{
     Admission, Backend, Blob, ByteRange, Entry, EntryKind, Fetched, PutMode, Version,
 };
+pub use cache::Validation;
 pub use error::{Error, ErrorKind, Result, catch_panic};
 pub use open::Access;
+pub use options::Options;
 pub use stats::Stats;
 pub use store::Store;
+
+/// A hexadecimal name for `bytes` that doesn't give them away.
+fn digest(bytes: &[u8]) -> String {
+    use sha2::{Digest, Sha256};
+    let mut first = [0; 16];
+    first.copy_from_slice(&Sha256::digest(bytes)[..16]);
+    format!("{:032x}", u128::from_be_bytes(first))
+}

@@ -41,10 +41,11 @@ struct Pending {
 impl Local {
     /// `root` must be absolute.
     pub fn new(root: PathBuf) -> Self {
-        Self {
-            root,
-            counters: Arc::default(),
-        }
+        Self::counting(root, Arc::default())
+    }
+
+    pub fn counting(root: PathBuf, counters: Arc<Counters>) -> Self {
+        Self { root, counters }
     }
 
     /// The path of `key`, for one more operation.

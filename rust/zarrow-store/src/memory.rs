@@ -63,7 +63,8 @@ impl Blob for Object {
 }
 
 pub struct Memory {
-    serial: u64,
+    /// Unique across processes too, as they may share a disk cache.
+    name: String,
     objects: ForkSafe<BTreeMap<String, Object>>,
     counters: Arc<Counters>,
 }
@@ -71,7 +72,12 @@ pub struct Memory {
 impl Memory {
     pub fn new() -> Self {
         Self {
-            serial: serial(),
+            name: format!(
+                "memory://{:x}-{:x}-{:x}",
+                std::process::id(),
+                serial(),
+                fastrand::u64(..)
+            ),
             objects: ForkSafe::new(BTreeMap::new()),
             counters: Arc::default(),
         }
@@ -150,7 +156,7 @@ impl Backend for Memory {
     }
 
     fn identity(&self, key: &str) -> Option<String> {
-        Some(format!("memory://{}/{key}", self.serial))
+        Some(format!("{}/{key}", self.name))
     }
 
     fn stats(&self) -> Stats {

@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::connect::connect;
+use crate::detect::{Candidate, Detect};
 use crate::file::{failed, is_absent};
 use crate::local::Local;
+use crate::location::{Location, Protocol};
 use crate::memory::Memory;
 use crate::zip::{self, Zip};
-use crate::{Result, Store, bail, error};
+use crate::{Backend, Options, Result, Store, bail, error};
 
 /// What a store is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +52,53 @@ impl Store {
             None => Ok(Self::local(&path, access != Access::Read)),
         }
     }
+
+    /// The folder or zip archive at `url`. No request is sent until the store is used.
+    ///
+    /// # Errors
+    /// `Value` or `Unsupported` for a URL or options that can't work.
+    pub fn open_url(url: &str, access: Access, options: &Options) -> Result<Self> {
+        let location = Location::parse(url)?;
+        if location.protocol == Protocol::File {
+            return Self::open_path(&location.file_path(), access);
+        }
+        let name = location.name();
+        let backend =
+            remote(&location, access, options).map_err(|failure| failure.at(&name, ""))?;
+        Ok(Self::new(backend, &name, access != Access::Read))
+    }
+}
+
+fn remote(location: &Location, access: Access, options: &Options) -> Result<Arc<dyn Backend>> {
+    let counters = Arc::default();
+    let folder = connect(location, options, Arc::clone(&counters))?;
+    let path = &location.path;
+    if access != Access::Read && zip::is_named_zip(path) {
+        return Err(zip::read_only());
+    }
+    if access != Access::Read || (path.is_empty() && location.query.is_none()) {
+        return Ok(folder);
+    }
+    let mut ancestors = path
+        .match_indices('/')
+        .map(|(slash, _)| (&path[..slash], &path[slash + 1..]));
+    let candidate = match ancestors.find(|(archive, _)| zip::is_named_zip(archive)) {
+        Some((archive, inside)) => Candidate {
+            object: connect(&location.with_path(archive), options, counters)?,
+            inside: if location.protocol == Protocol::Http {
+                crate::location::decode(inside)
+            } else {
+                inside.to_owned()
+            },
+            is_likely: true,
+        },
+        None => Candidate {
+            object: Arc::clone(&folder),
+            inside: String::new(),
+            is_likely: zip::is_named_zip(path),
+        },
+    };
+    Ok(Arc::new(Detect::new(folder, candidate)))
 }
 
 /// The archive that `path` is or leads into; `None` for a folder.

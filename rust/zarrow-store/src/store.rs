@@ -41,6 +41,10 @@ impl Store {
             .unwrap_or_else(|| format!("{}/{key}", self.name))
     }
 
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
     pub fn is_writable(&self) -> bool {
         self.writable
     }

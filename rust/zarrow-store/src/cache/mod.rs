@@ -1,0 +1,160 @@
+//! A cache on disk in front of another store.
+
+mod record;
+mod shelf;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use self::record::Record;
+pub use self::record::Validation;
+use self::shelf::Shelf;
+use crate::file::FileBlob;
+use crate::runtime::Interrupt;
+use crate::stats::Counters;
+use crate::{
+    Admission, Backend, Blob, ByteRange, Entry, Fetched, PutMode, Result, Stats, Store, buffer,
+    digest,
+};
+
+struct Cache {
+    parent: Store,
+    shelf: Arc<Shelf>,
+    validation: Validation,
+    counters: Counters,
+}
+
+impl Cache {
+    /// A digest, so that no URL or secret is written to disk.
+    fn name(&self, key: &str) -> String {
+        digest(self.parent.identity(key).as_bytes())
+    }
+
+    /// `None` if there is no sound record.
+    async fn load(&self, name: &str, admission: &Admission) -> Option<Record> {
+        let open = || FileBlob::open(&self.shelf.path(name), &Arc::default()).ok()?;
+        // No file is held open while this waits.
+        let size = open()?.size();
+        admission.hold(size).await;
+        let file = open()?;
+        let whole = buffer::fetch(&file, &ByteRange::All, &Admission::unlimited())
+            .await
+            .ok()?;
+        file.touch();
+        Record::parse(&whole.bytes, name)
+    }
+
+    /// Runs a write, dropping the cached copy on both sides of it: before, in case this process
+    /// dies, and after, in case a reader cached the old bytes meanwhile.
+    async fn invalidating(&self, key: &str, write: impl Future<Output = Result<()>>) -> Result<()> {
+        let name = self.name(key);
+        self.shelf.invalidate(&name).await?;
+        let outcome = write.await;
+        outcome.and(self.shelf.invalidate(&name).await)
+    }
+}
+
+#[async_trait]
+impl Backend for Cache {
+    async fn get(
+        &self,
+        key: &str,
+        range: ByteRange,
+        admission: &Admission,
+    ) -> Result<Option<Fetched>> {
+        let parent = self.parent.backend();
+        if range != ByteRange::All {
+            return parent.get(key, range, admission).await;
+        }
+        let name = self.name(key);
+        if let Some(record) = self.load(&name, admission).await {
+            let is_current = match self.validation {
+                Validation::None => true,
+                validation => match parent.head(key).await? {
+                    Some(now) => record.is_current(&now, validation),
+                    None => {
+                        drop(self.shelf.invalidate(&name).await);
+                        return Ok(None);
+                    }
+                },
+            };
+            if is_current {
+                let fetched = record.into_fetched();
+                admission.check(fetched.bytes.size())?;
+                self.counters.cache_hit();
+                return Ok(Some(fetched));
+            }
+        }
+        let epoch = self.shelf.epoch();
+        let Some((fetched, entry)) = parent.get_described(key, range, admission).await? else {
+            return Ok(None);
+        };
+        // A cache that can't be written, say on a full disk, only makes reads slower.
+        drop(
+            self.shelf
+                .insert(
+                    &name,
+                    [&record::header(&name, &fetched, &entry), &fetched.bytes],
+                    epoch,
+                )
+                .await,
+        );
+        Ok(Some(fetched))
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<Entry>> {
+        self.parent.backend().head(key).await
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<()> {
+        self.invalidating(key, self.parent.put(key, bytes, mode))
+            .await
+    }
+
+    async fn delete(&self, key: &str) -> Result<()> {
+        self.invalidating(key, self.parent.delete(key)).await
+    }
+
+    async fn list(&self, prefix: &str, recursive: bool) -> Result<Vec<Entry>> {
+        self.parent.list(prefix, recursive).await
+    }
+
+    fn identity(&self, key: &str) -> Option<String> {
+        Some(self.parent.identity(key))
+    }
+
+    fn stats(&self) -> Stats {
+        self.parent.stats() + self.counters.snapshot()
+    }
+}
+
+impl Store {
+    /// This store, with its whole-object reads kept under `directory`.
+    ///
+    /// # Errors
+    /// `Store` if the directory can't be made.
+    pub fn cached(
+        &self,
+        directory: &Path,
+        validation: Validation,
+        max_bytes: u64,
+        interrupt: Interrupt,
+    ) -> Result<Self> {
+        let shelf = Arc::new(
+            Shelf::new(directory, max_bytes).map_err(|failure| failure.at(self.name(), ""))?,
+        );
+        let cache = Cache {
+            parent: self.clone(),
+            shelf: Arc::clone(&shelf),
+            validation,
+            counters: Counters::default(),
+        };
+        let store = Self::new(Arc::new(cache), self.name(), self.is_writable());
+        // A directory that can only be read still serves what it holds.
+        store.wait(async { Ok(shelf.trim().await.is_ok()) }, interrupt)?;
+        Ok(store)
+    }
+}

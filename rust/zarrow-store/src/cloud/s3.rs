@@ -1,0 +1,302 @@
+//! Amazon S3, and the servers that imitate it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
+
+use super::aws_profile::{self, Program};
+use super::config::{self, Config, variable};
+use super::connector::Connector;
+use super::credentials::{Provider, instance_role};
+use super::{Bucket, Client, Failure};
+use crate::location::Location;
+use crate::options::parse_flag;
+use crate::process::ForkSafe;
+use crate::{Options, Result, bail};
+
+const SPELLINGS: &[(&str, Key)] = &[
+    ("anon", Key::SkipSignature),
+    ("key", Key::AccessKeyId),
+    ("secret", Key::SecretAccessKey),
+    ("region_name", Key::Region),
+    ("requester_pays", Key::RequestPayer),
+];
+const PROFILE_SETTINGS: &[(&str, Key)] = &[
+    ("aws_access_key_id", Key::AccessKeyId),
+    ("aws_secret_access_key", Key::SecretAccessKey),
+    ("aws_session_token", Key::Token),
+    ("region", Key::Region),
+    ("endpoint_url", Key::Endpoint),
+    ("s3.endpoint_url", Key::S3Endpoint),
+];
+const KEYS: &[Key] = &[Key::AccessKeyId, Key::SecretAccessKey, Key::Token];
+const ROLES: &[Key] = &[
+    Key::WebIdentityTokenFile,
+    Key::ContainerCredentialsRelativeUri,
+    Key::ContainerCredentialsFullUri,
+];
+
+/// The regions that buckets turned out to be in, so that each is redirected once in a process.
+static REGIONS: ForkSafe<Option<HashMap<String, String>>> = ForkSafe::new(None);
+
+enum Source {
+    Anonymous,
+    /// Keys or a role that `object_store` finds in the settings.
+    Settings,
+    Program(Program),
+    Agent {
+        url: String,
+        token: Option<String>,
+    },
+    Instance,
+}
+
+pub struct S3 {
+    bucket: String,
+    config: Config<Key>,
+    source: Source,
+    options: Options,
+}
+
+/// Leaves one key for each pair that means the same, so that sources can be ranked.
+fn unify(mut config: Config<Key>) -> Config<Key> {
+    if let Some(endpoint) = config.0.remove(&Key::S3Endpoint) {
+        config.0.insert(Key::Endpoint, endpoint);
+    }
+    if let Some(region) = config.0.remove(&Key::DefaultRegion) {
+        config.0.entry(Key::Region).or_insert(region);
+    }
+    config
+}
+
+/// The program that gives a profile's credentials, if it has no keys of its own.
+fn program_of(name: &str, profile: &HashMap<String, String>) -> Option<Program> {
+    if ["role_arn", "sso_session", "sso_start_url", "login_session"]
+        .iter()
+        .any(|setting| profile.contains_key(*setting))
+    {
+        return Some(Program::Cli {
+            profile: name.to_owned(),
+        });
+    }
+    let line = profile
+        .get("credential_process")
+        .filter(|_| !profile.contains_key("aws_access_key_id"));
+    line.cloned().map(Program::CommandLine)
+}
+
+impl S3 {
+    /// Also takes the certificates that AWS's settings name into `options`.
+    pub fn new(location: &Location, options: &mut Options) -> Result<Self> {
+        let credentials = [KEYS, ROLES].concat();
+        let mut config = unify(Config::from_options(options, SPELLINGS));
+        let mut environment = unify(Config::from_environment(
+            "AWS_",
+            &[("AWS_EC2_METADATA_SERVICE_ENDPOINT", Key::MetadataEndpoint)],
+        ));
+        let asked = options.provider.get("profile").cloned();
+        if !environment.has_any(&[Key::AccessKeyId, Key::SecretAccessKey]) {
+            environment.0.remove(&Key::Token);
+        }
+        if asked.is_some() || config.has_any(&credentials) {
+            environment
+                .0
+                .retain(|key, _| !credentials.contains(key) && *key != Key::SkipSignature);
+        }
+        config.fall_back_on(environment, &credentials);
+
+        let named = asked
+            .clone()
+            .or_else(|| variable("AWS_PROFILE"))
+            .or_else(|| variable("AWS_DEFAULT_PROFILE"));
+        let name = named.as_deref().unwrap_or("default");
+        let anonymous = config.flag(Key::SkipSignature)?;
+        let is_settled =
+            anonymous || config.has_any(KEYS) || config.has_any(&[Key::WebIdentityTokenFile]);
+        let profile = match aws_profile::load(name) {
+            None if name != "default" && (asked.is_some() || !is_settled) => bail!(
+                Value,
+                "the AWS profile '{name}' isn't in the config or credentials file"
+            ),
+            profile => profile.unwrap_or_default(),
+        };
+        let program = program_of(name, &profile).filter(|_| !is_settled);
+        let from_profile = PROFILE_SETTINGS
+            .iter()
+            .filter(|(_, key)| !(is_settled && KEYS.contains(key)));
+        let from_profile =
+            from_profile.filter_map(|(name, key)| Some((*key, profile.get(*name)?.clone())));
+        config.fall_back_on(unify(Config(from_profile.collect())), KEYS);
+
+        let connection = &mut options.connection;
+        connection.ca_bundle = connection
+            .ca_bundle
+            .take()
+            .or_else(|| variable("AWS_CA_BUNDLE"))
+            .or_else(|| profile.get("ca_bundle").cloned());
+        if let Some(endpoint) = config.0.get_mut(&Key::Endpoint) {
+            *endpoint = config::endpoint(endpoint)?;
+        }
+        if config.get(Key::Region).is_some_and(|region| {
+            !region
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        }) {
+            bail!(Value, "the AWS region isn't a valid name");
+        }
+        let source = if anonymous {
+            Source::Anonymous
+        } else {
+            program.map_or_else(
+                || Self::source_in(&config),
+                |program| Ok(Source::Program(program)),
+            )?
+        };
+        Ok(Self {
+            bucket: location.host.clone(),
+            config,
+            source,
+            options: options.clone(),
+        })
+    }
+
+    fn source_in(config: &Config<Key>) -> Result<Source> {
+        let has = |key| config.has_any(&[key]);
+        if config.has_any(KEYS) {
+            if !has(Key::AccessKeyId) || !has(Key::SecretAccessKey) {
+                bail!(Value, "S3 credentials need both a key and a secret");
+            }
+            config.check_printable(KEYS)?;
+            return Ok(Source::Settings);
+        }
+        if (has(Key::WebIdentityTokenFile) && has(Key::RoleArn))
+            || has(Key::ContainerCredentialsRelativeUri)
+        {
+            return Ok(Source::Settings);
+        }
+        Ok(match config.get(Key::ContainerCredentialsFullUri) {
+            Some(_) if has(Key::ContainerAuthorizationTokenFile) => Source::Settings,
+            Some(url) => Source::Agent {
+                url: url.to_owned(),
+                token: variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"),
+            },
+            None if variable("AWS_EC2_METADATA_DISABLED")
+                .is_some_and(|text| parse_flag(&text) == Some(true)) =>
+            {
+                Source::Anonymous
+            }
+            None => Source::Instance,
+        })
+    }
+
+    /// An endpoint that isn't one of Amazon's regional ones.
+    fn own_endpoint(&self) -> Option<&str> {
+        let is_regional = |endpoint: &str| {
+            let middle = endpoint
+                .strip_prefix("https://s3")
+                .and_then(|rest| rest.strip_suffix(".amazonaws.com"));
+            middle.is_some_and(|region| {
+                region.is_empty() || (region.starts_with('.') && region.matches('.').count() == 1)
+            })
+        };
+        self.config
+            .get(Key::Endpoint)
+            .filter(|endpoint| !is_regional(endpoint))
+    }
+
+    fn builder(&self, connector: Connector) -> AmazonS3Builder {
+        let moved = REGIONS.with(|regions| regions.as_ref()?.get(&self.identity()).cloned());
+        let mut config = self.config.0.clone();
+        if let Some(region) = moved {
+            config.insert(Key::Region, region);
+            if self.own_endpoint().is_none() {
+                config.remove(&Key::Endpoint);
+            }
+        }
+        if let Some(address) = config.get_mut(&Key::MetadataEndpoint) {
+            address.truncate(address.trim_end_matches('/').len());
+        }
+        // Deleting by key needs no more than every imitation has.
+        let start = AmazonS3Builder::new()
+            .with_client_options(connector.client_options())
+            .with_disable_bulk_delete(true)
+            .with_imdsv1_fallback();
+        config
+            .into_iter()
+            .fold(start, |builder, (key, value)| {
+                builder.with_config(key, value)
+            })
+            .with_bucket_name(&self.bucket)
+            .with_retry(Connector::no_retries())
+            .with_http_connector(connector)
+    }
+
+    async fn credentials(&self) -> Result<Option<Provider<AwsCredential>>, Failure> {
+        let found_with = |connector| {
+            let built = self.builder(connector).with_s3_express(false).build();
+            built.map(|store| Arc::clone(store.credentials()))
+        };
+        let is_local = self.config.has_any(&ROLES[1..]) && !self.config.has_any(&ROLES[..1]);
+        Ok(match &self.source {
+            Source::Anonymous => None,
+            Source::Settings if is_local => Some(found_with(Connector::for_instance()?)?),
+            Source::Settings => Some(found_with(Connector::for_credentials(&self.options)?)?),
+            Source::Program(program) => Some(program.clone().provider()),
+            Source::Agent { url, token } => Some(aws_profile::from_agent(
+                url,
+                token.clone(),
+                Connector::for_instance()?,
+            )?),
+            Source::Instance => {
+                let address = format!(
+                    "aws {}",
+                    self.config.get(Key::MetadataEndpoint).unwrap_or("")
+                );
+                instance_role(&address, found_with(Connector::for_instance()?)?).await
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Bucket for S3 {
+    async fn connect(&self, connector: Connector) -> Result<Client, Failure> {
+        let credentials = self.credentials().await?;
+        let is_signed = credentials.is_some();
+        let unused = AwsCredential {
+            key_id: String::new(),
+            secret_key: String::new(),
+            token: None,
+        };
+        let credentials = credentials
+            .unwrap_or_else(|| Arc::new(object_store::StaticCredentialProvider::new(unused)));
+        let store = self
+            .builder(connector)
+            .with_credentials(credentials)
+            .with_skip_signature(!is_signed)
+            .build()?;
+        Ok(Client {
+            store: Arc::new(store),
+            is_signed,
+        })
+    }
+
+    fn identity(&self) -> String {
+        format!("{}/{}", self.own_endpoint().unwrap_or("s3:/"), self.bucket)
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.config.secrets()
+    }
+
+    fn move_to(&self, region: &str) -> bool {
+        REGIONS.with(|regions| {
+            regions
+                .get_or_insert_default()
+                .insert(self.identity(), region.to_owned())
+        });
+        true
+    }
+}

@@ -1,0 +1,10 @@
+//! Everything that speaks HTTP.
+
+mod answer;
+mod client;
+pub mod fault;
+pub mod remote;
+mod tls;
+pub mod transport;
+pub mod web;
+mod webdav;

@@ -1,0 +1,305 @@
+//! The back end of every server. Reads all take this one path, so a cloud copes with the same
+//! faults as a web server does.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use reqwest::Method;
+
+use super::answer::Answer;
+use super::fault::{Fault, Refusal};
+use super::transport::{Request, Transport};
+use crate::process::{ForkSafe, PerProcess};
+use crate::{Admission, Backend, ByteRange, Entry, Fetched, PutMode, Result, Stats, error};
+
+/// A whole object this large isn't downloaded for its last bytes, if the server offers ranges.
+const WORTH_ASKING_AGAIN: u64 = 1 << 20;
+
+/// What differs between kinds of server.
+#[async_trait]
+pub trait Service: Send + Sync {
+    /// A GET or HEAD that is ready to send. `range` is never empty.
+    async fn request(&self, method: Method, key: &str, range: &ByteRange) -> Result<Request>;
+
+    async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<()>;
+
+    async fn delete(&self, key: &str) -> Result<()>;
+
+    async fn list(&self, prefix: &str, recursive: bool) -> Result<Vec<Entry>>;
+
+    fn identity(&self, key: &str) -> String;
+
+    /// Whether requests carry anything that could expire.
+    async fn has_credentials(&self) -> bool;
+
+    fn takes_suffix_ranges(&self) -> bool {
+        true
+    }
+
+    /// Moves to where a refusal says that the bucket is; `false` if it says no such thing.
+    async fn relocate(&self, _refusal: &Refusal) -> bool {
+        false
+    }
+}
+
+pub struct Remote {
+    service: Box<dyn Service>,
+    transport: Arc<Transport>,
+    forbidden_is_missing: bool,
+    takes_suffix_ranges: AtomicBool,
+    /// A key that was read. While it still can be, the credentials are good.
+    witness: ForkSafe<Option<String>>,
+    /// When the last successful read of the witness began.
+    witnessed: PerProcess<tokio::sync::Mutex<Option<Instant>>>,
+}
+
+/// A range that holds `range` and that a server can be asked for.
+fn askable(range: &ByteRange) -> ByteRange {
+    const LARGEST: u64 = 1 << 62;
+    match range {
+        ByteRange::From(0) | ByteRange::Suffix(LARGEST..) => ByteRange::All,
+        ByteRange::Bounded(range) if range.end >= LARGEST || range.start >= LARGEST => {
+            askable(&ByteRange::From(range.start))
+        }
+        ByteRange::Bounded(range) => {
+            ByteRange::Bounded(range.start..range.end.max(range.start + 1))
+        }
+        ByteRange::From(start) => ByteRange::From((*start).min(LARGEST)),
+        ByteRange::Suffix(length) => ByteRange::Suffix((*length).max(1)),
+        ByteRange::All => ByteRange::All,
+    }
+}
+
+impl Remote {
+    pub fn new(
+        service: Box<dyn Service>,
+        transport: Arc<Transport>,
+        forbidden_is_missing: bool,
+    ) -> Self {
+        Self {
+            takes_suffix_ranges: service.takes_suffix_ranges().into(),
+            service,
+            transport,
+            forbidden_is_missing,
+            witness: ForkSafe::new(None),
+            witnessed: PerProcess::new(),
+        }
+    }
+
+    async fn ask(&self, method: Method, key: &str, range: &ByteRange) -> Result<Answer, Fault> {
+        let mut moves = 0;
+        loop {
+            let request = self
+                .service
+                .request(method.clone(), key, &askable(range))
+                .await?;
+            match self.transport.send(request).await {
+                Err(Fault::Refused(refusal))
+                    if moves < 2 && self.service.relocate(&refusal).await =>
+                {
+                    moves += 1
+                }
+                outcome => return Ok(Answer::new(outcome?, key)?),
+            }
+        }
+    }
+
+    /// The headers of an object.
+    async fn ask_about(&self, key: &str) -> Result<Answer, Fault> {
+        match self.ask(Method::HEAD, key, &ByteRange::All).await {
+            // HEAD may be unknown or not signed for, and its refusal has no body to say why.
+            Err(fault) if matches!(fault.status(), Some(400 | 403 | 405 | 501)) => {}
+            outcome => return outcome,
+        }
+        match self.ask(Method::GET, key, &ByteRange::Bounded(0..1)).await {
+            Err(fault) if fault.status() == Some(416) => {
+                self.ask(Method::GET, key, &ByteRange::All).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// An answer that covers `range`. It is asked for as it is, then by the object's size, and
+    /// last as the whole object.
+    async fn ask_covering(&self, key: &str, range: &ByteRange) -> Result<Answer, Fault> {
+        let is_suffix = matches!(range, ByteRange::Suffix(_));
+        let refuses_range = |fault: &Fault| matches!(fault.status(), Some(400 | 416 | 501));
+        if *range != ByteRange::All {
+            let mut known = None;
+            if !is_suffix || self.takes_suffix_ranges.load(Ordering::Relaxed) {
+                match self.ask(Method::GET, key, range).await {
+                    Ok(answer) => {
+                        let unwanted = answer.size().map_or(0, |size| range.clip(size).start);
+                        let wasteful =
+                            is_suffix && answer.could_be_partial() && unwanted > WORTH_ASKING_AGAIN;
+                        if answer.covers(range) && !wasteful {
+                            return Ok(answer);
+                        }
+                        known = Some(answer.size().filter(|_| is_suffix));
+                    }
+                    Err(fault) if refuses_range(&fault) => {}
+                    Err(fault) => return Err(fault),
+                }
+            }
+            if known.is_none() {
+                let about = self.ask_about(key).await?;
+                known = match about.size() {
+                    // The range lies past the end, so the headers are all that is needed.
+                    Some(size) if range.clip(size).is_empty() => return Ok(about.without_body()),
+                    size => Some(size.filter(|_| is_suffix)),
+                };
+            }
+            if let Some(Some(size)) = known {
+                match self
+                    .ask(Method::GET, key, &ByteRange::Bounded(range.clip(size)))
+                    .await
+                {
+                    Ok(answer) if answer.covers(range) => {
+                        self.takes_suffix_ranges.store(false, Ordering::Relaxed);
+                        return Ok(answer);
+                    }
+                    Err(fault) if !refuses_range(&fault) => return Err(fault),
+                    _ => {}
+                }
+            }
+        }
+        let answer = self.ask(Method::GET, key, &ByteRange::All).await?;
+        if !answer.covers(range) {
+            return Err(error!(
+                Store,
+                "the server sent part of the object when asked for all of it"
+            )
+            .into());
+        }
+        Ok(answer)
+    }
+
+    async fn describe(&self, key: &str) -> Result<Entry, Fault> {
+        let mut tries = self.transport.tries();
+        loop {
+            match self.ask_about(key).await {
+                Ok(answer) => return Ok(answer.entry),
+                Err(fault) => tries.back_off(fault).await?,
+            }
+        }
+    }
+
+    /// Fails unless the credentials still work. Requests that were refused together share a check.
+    async fn check_credentials(&self) -> Result<()> {
+        let refused = Instant::now();
+        let Some(witness) = self.witness.with(|witness| witness.clone()) else {
+            return Ok(());
+        };
+        if !self.service.has_credentials().await {
+            return Ok(());
+        }
+        let mut witnessed = self.witnessed.get_or_init(Default::default).lock().await;
+        if witnessed.is_none_or(|began| began <= refused) {
+            let began = Instant::now();
+            match self.describe(&witness).await {
+                Err(fault) if fault.status() != Some(404) => {
+                    return Err(error!(
+                        Store,
+                        "the server answered 403 Forbidden, and '{witness}' can no longer be read either \
+                         ({fault}); the credentials seem to have expired, which forbidden_is_missing never hides"
+                    ));
+                }
+                _ => *witnessed = Some(began),
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells an absent key from a failure.
+    async fn settle<T>(&self, key: &str, outcome: Result<T, Fault>) -> Result<Option<T>> {
+        match outcome {
+            Ok(found) => {
+                if self.forbidden_is_missing {
+                    self.witness.with(|witness| {
+                        witness.get_or_insert_with(|| key.to_owned());
+                    });
+                }
+                Ok(Some(found))
+            }
+            Err(Fault::Refused(refusal)) if refusal.is_absent_key() => Ok(None),
+            Err(Fault::Refused(refusal))
+                if self.forbidden_is_missing && refusal.may_hide_absence() =>
+            {
+                self.check_credentials().await.map(|()| None)
+            }
+            Err(fault) => Err(fault.into()),
+        }
+    }
+}
+
+#[async_trait]
+impl Backend for Remote {
+    async fn get(
+        &self,
+        key: &str,
+        range: ByteRange,
+        admission: &Admission,
+    ) -> Result<Option<Fetched>> {
+        Ok(self
+            .get_described(key, range, admission)
+            .await?
+            .map(|(fetched, _)| fetched))
+    }
+
+    async fn get_described(
+        &self,
+        key: &str,
+        range: ByteRange,
+        admission: &Admission,
+    ) -> Result<Option<(Fetched, Entry)>> {
+        let mut tries = self.transport.tries();
+        let outcome = loop {
+            let attempt = async {
+                self.ask_covering(key, &range)
+                    .await?
+                    .take(&range, admission, &self.transport)
+                    .await
+            };
+            match attempt.await {
+                Ok(found) => break Ok(found),
+                Err(fault) => {
+                    if let Err(last) = tries.back_off(fault).await {
+                        break Err(last);
+                    }
+                }
+            }
+        };
+        self.settle(key, outcome).await
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<Entry>> {
+        self.settle(key, self.describe(key).await).await
+    }
+
+    async fn put(&self, key: &str, bytes: Bytes, mode: PutMode) -> Result<()> {
+        self.service.put(key, bytes, mode).await
+    }
+
+    async fn delete(&self, key: &str) -> Result<()> {
+        self.witness
+            .with(|witness| witness.take_if(|witness| witness == key));
+        self.service.delete(key).await
+    }
+
+    async fn list(&self, prefix: &str, recursive: bool) -> Result<Vec<Entry>> {
+        let mut entries = self.service.list(prefix, recursive).await?;
+        crate::listing::sort(&mut entries);
+        Ok(entries)
+    }
+
+    fn identity(&self, key: &str) -> Option<String> {
+        Some(self.service.identity(key))
+    }
+
+    fn stats(&self) -> Stats {
+        self.transport.counters.snapshot()
+    }
+}

@@ -1,0 +1,310 @@
+//! Reading Kerchunk's JSON, versions 0 and 1.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde_json::{Map, Value as Json};
+
+use super::template::{Templates, Value, Variables, render};
+use crate::settings::MAX_METADATA_BYTES;
+use crate::{Result, bail, error, key};
+
+/// About what a reference would take if it were written out, beside its key and URL.
+const BYTES_PER_REFERENCE: usize = 32;
+/// Python writes these numbers bare. Each passes through the parser as a marked string.
+const NOT_JSON: [&str; 3] = ["-Infinity", "Infinity", "NaN"];
+
+pub enum Reference {
+    Inline(Bytes),
+    /// A file of [`Document::targets`], or part of it.
+    Target(usize, Option<Range<u64>>),
+}
+
+#[derive(Default)]
+pub struct Document {
+    pub references: BTreeMap<String, Reference>,
+    /// The URL or path of each file, and its number.
+    pub targets: HashMap<String, usize>,
+    /// What templates have added, which has the same limit as the document itself.
+    expanded_bytes: usize,
+}
+
+fn marked(number: &str) -> String {
+    format!("\"\\u0000{number}\"")
+}
+
+fn mark_bare_numbers(mut json: &[u8]) -> Vec<u8> {
+    let mut mended = Vec::with_capacity(json.len());
+    let mut in_string = false;
+    while let Some(byte) = json.first() {
+        if !in_string
+            && let Some(number) = NOT_JSON
+                .iter()
+                .find(|number| json.starts_with(number.as_bytes()))
+        {
+            mended.extend(marked(number).bytes());
+            json = &json[number.len()..];
+            continue;
+        }
+        in_string ^= *byte == b'"';
+        let taken;
+        (taken, json) = json.split_at(if *byte == b'\\' { json.len().min(2) } else { 1 });
+        mended.extend(taken);
+    }
+    mended
+}
+
+fn object<'a>(json: &'a Json, what: &str) -> Result<Option<&'a Map<String, Json>>> {
+    match json {
+        Json::Null => Ok(None),
+        Json::Object(object) => Ok(Some(object)),
+        _ => bail!(Metadata, "'{what}' must be an object"),
+    }
+}
+
+/// The values that one dimension of a generator takes.
+fn dimension(json: &Json, most: usize) -> Result<Vec<Value>> {
+    if let Some(values) = json.as_array() {
+        let value = |json: &Json| {
+            json.as_i64()
+                .map(Value::Number)
+                .or_else(|| Some(Value::Text(json.as_str()?.to_owned())))
+        };
+        let values: Option<_> = values.iter().map(value).collect();
+        return values.ok_or_else(|| {
+            error!(
+                Metadata,
+                "a dimension lists something other than integers and strings"
+            )
+        });
+    }
+    let field = |name, default| {
+        if json[name].is_null() {
+            default
+        } else {
+            json[name].as_i64()
+        }
+    };
+    let (Some(start), Some(stop), Some(step)) = (
+        field("start", Some(0)),
+        field("stop", None),
+        field("step", Some(1)).filter(|step| *step != 0),
+    ) else {
+        bail!(
+            Metadata,
+            "a dimension needs an integer 'stop', and a 'step' that isn't 0"
+        );
+    };
+    let values = || {
+        std::iter::successors(Some(start), |value| value.checked_add(step)).take_while(|value| {
+            if step > 0 {
+                *value < stop
+            } else {
+                *value > stop
+            }
+        })
+    };
+    if stop.abs_diff(start) / step.unsigned_abs() > most as u64 && values().next().is_some() {
+        return Err(too_many());
+    }
+    Ok(values().map(Value::Number).collect())
+}
+
+fn too_many() -> crate::Error {
+    error!(
+        Metadata,
+        "the templates expand to too many bytes; {}",
+        MAX_METADATA_BYTES.hint()
+    )
+}
+
+impl Document {
+    pub fn parse(json: &[u8]) -> Result<Self> {
+        let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        let root: Json = serde_json::from_slice(json)
+            .or_else(|_| serde_json::from_slice(&mark_bare_numbers(json)))
+            .map_err(|cause| error!(Metadata, "the references aren't valid JSON: {cause}"))?;
+        if !root.is_object() {
+            bail!(Metadata, "the references must be a JSON object");
+        }
+        let mut document = Self::default();
+        // In version 0, "version" could only be a key like any other, and so never a number.
+        if !root["version"].is_number() {
+            document.add_all(&root, None)?;
+            return Ok(document);
+        }
+        if root["version"] != 1 {
+            bail!(
+                Unsupported,
+                "the references are of version {}; versions 0 and 1 are supported",
+                root["version"]
+            );
+        }
+        let mut templates = Templates::new();
+        for (name, text) in object(&root["templates"], "templates")?
+            .into_iter()
+            .flatten()
+        {
+            let text = text
+                .as_str()
+                .ok_or_else(|| error!(Metadata, "the template '{name}' isn't a string"))?;
+            templates.insert(name.clone(), text.to_owned());
+        }
+        document.add_all(&root["refs"], Some(&templates))?;
+        match &root["gen"] {
+            Json::Null => {}
+            Json::Array(generators) => {
+                for generator in generators {
+                    document
+                        .generate(generator, &templates)
+                        .map_err(|failure| failure.context("in 'gen'"))?;
+                }
+            }
+            _ => bail!(Metadata, "'gen' must be a list"),
+        }
+        Ok(document)
+    }
+
+    fn add_all(&mut self, references: &Json, templates: Option<&Templates>) -> Result<()> {
+        for (key, json) in object(references, "refs")?.into_iter().flatten() {
+            let reference = self.reference(json, templates);
+            self.add(
+                key.clone(),
+                reference
+                    .map_err(|failure| failure.context(format_args!("the reference '{key}'")))?,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, key: String, reference: Reference) -> Result<()> {
+        key::check(&key).map_err(|refusal| {
+            error!(
+                Metadata,
+                "the reference '{key}' is refused: {}",
+                refusal.cause()
+            )
+        })?;
+        self.references.insert(key, reference);
+        Ok(())
+    }
+
+    fn reference(&mut self, json: &Json, templates: Option<&Templates>) -> Result<Reference> {
+        let inline = |bytes: Vec<u8>| Ok(Reference::Inline(bytes.into()));
+        let (url, range) = match json {
+            Json::String(text) => {
+                return match text.strip_prefix("base64:") {
+                    Some(encoded) => inline(
+                        BASE64_STANDARD
+                            .decode(encoded.trim())
+                            .map_err(|_| error!(Metadata, "its base64 is damaged"))?,
+                    ),
+                    None => inline(text.clone().into()),
+                };
+            }
+            Json::Object(_) => {
+                return inline(
+                    NOT_JSON
+                        .iter()
+                        .fold(json.to_string(), |text, number| {
+                            text.replace(&marked(number), number)
+                        })
+                        .into(),
+                );
+            }
+            _ => match json.as_array().map(Vec::as_slice) {
+                Some([Json::String(url)]) => (url, None),
+                Some([Json::String(url), offset, length]) => {
+                    (url, Some((offset.as_u64(), length.as_u64())))
+                }
+                _ => bail!(
+                    Metadata,
+                    "it must be a string, [url] or [url, offset, length]"
+                ),
+            },
+        };
+        match templates.filter(|_| url.contains("{{")) {
+            Some(templates) => self.target(&render(url, templates, &[])?, range),
+            None => self.target(url, range),
+        }
+    }
+
+    fn target(
+        &mut self,
+        url: &str,
+        range: Option<(Option<u64>, Option<u64>)>,
+    ) -> Result<Reference> {
+        let range = range.map(|(offset, length)| {
+            let range = offset
+                .zip(length)
+                .and_then(|(offset, length)| Some(offset..offset.checked_add(length)?));
+            range.ok_or_else(|| {
+                error!(
+                    Metadata,
+                    "its offset and length must be whole numbers, 0 or more"
+                )
+            })
+        });
+        let mut number = self.targets.len();
+        if let Some(known) = self.targets.get(url) {
+            number = *known;
+        } else {
+            self.spend(url.len())?;
+            self.targets.insert(url.to_owned(), number);
+        }
+        Ok(Reference::Target(number, range.transpose()?))
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        self.expanded_bytes = self.expanded_bytes.saturating_add(bytes);
+        if self.expanded_bytes > MAX_METADATA_BYTES.get() {
+            Err(too_many())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn generate(&mut self, generator: &Json, templates: &Templates) -> Result<()> {
+        let (Some(key), Some(url)) = (generator["key"].as_str(), generator["url"].as_str()) else {
+            bail!(Metadata, "a generator needs a 'key' and a 'url'");
+        };
+        let mut dimensions = Vec::new();
+        let mut count = 1_usize;
+        for (name, json) in object(&generator["dimensions"], "dimensions")?
+            .into_iter()
+            .flatten()
+        {
+            let values = dimension(json, MAX_METADATA_BYTES.get() / BYTES_PER_REFERENCE / count)?;
+            if values.is_empty() {
+                return Ok(());
+            }
+            count = count.saturating_mul(values.len());
+            dimensions.push((name.as_str(), values));
+        }
+        self.spend(count.saturating_mul(BYTES_PER_REFERENCE))?;
+        let number = |json: &Json, variables: &Variables| match json.as_str() {
+            Some(text) => render(text, templates, variables).map(|text| text.trim().parse().ok()),
+            None => Ok(json.as_u64()),
+        };
+        for mut place in 0..count {
+            let mut variables = Vec::with_capacity(dimensions.len());
+            for (name, values) in dimensions.iter().rev() {
+                variables.push((*name, values[place % values.len()].clone()));
+                place /= values.len();
+            }
+            let range = match (&generator["offset"], &generator["length"]) {
+                (Json::Null, Json::Null) => None,
+                (offset, length) => {
+                    Some((number(offset, &variables)?, number(length, &variables)?))
+                }
+            };
+            let key = render(key, templates, &variables)?;
+            self.spend(key.len())?;
+            let reference = self.target(&render(url, templates, &variables)?, range)?;
+            self.add(key, reference)?;
+        }
+        Ok(())
+    }
+}
