@@ -36,8 +36,8 @@ pub fn try_zeroed(len: usize) -> Result<Vec<u8>> {
     if pointer.is_null() {
         return Err(out_of_memory(len));
     }
-    // SAFETY: the global allocator gave these `len` initialised bytes, with a `Vec<u8>`'s layout.
-    Ok(unsafe { Vec::from_raw_parts(pointer, len, len) })
+    // SAFETY: the global allocator gave these `len` initialised bytes, with a `[u8]`'s layout.
+    Ok(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(pointer, len)).into_vec() })
 }
 
 /// A size from a file as a size in memory.

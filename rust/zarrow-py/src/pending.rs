@@ -70,11 +70,9 @@ impl Pending {
         if let Some(job) = &self.job {
             job.on_end(move || {
                 Python::try_attach(move |py| {
-                    callback
-                        .into_bound(py)
-                        .call0()
-                        .map(drop)
-                        .unwrap_or_else(|error| error.write_unraisable(py, None))
+                    if let Err(error) = callback.into_bound(py).call0() {
+                        error.write_unraisable(py, None);
+                    }
                 });
             });
         }

@@ -56,7 +56,7 @@ pub(super) fn decode_into(mut encoded: &[u8], out: &mut [u8]) -> Result<Option<u
         };
         match result {
             sys::libdeflate_result_LIBDEFLATE_SUCCESS => {
-                (encoded, written) = (&encoded[taken..], written + given)
+                (encoded, written) = (&encoded[taken..], written + given);
             }
             sys::libdeflate_result_LIBDEFLATE_INSUFFICIENT_SPACE => return Ok(None),
             _ => bail!(

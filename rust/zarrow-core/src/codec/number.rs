@@ -2,10 +2,8 @@
 
 #![expect(
     clippy::cast_possible_truncation,
-    clippy::cast_possible_wrap,
     clippy::cast_sign_loss,
     clippy::cast_precision_loss,
-    clippy::cast_lossless,
     reason = "these casts are what the module is for; none is of a size or an offset"
 )]
 

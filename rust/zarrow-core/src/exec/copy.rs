@@ -88,7 +88,7 @@ impl CopySink {
             let from = &bytes[(source - first) * size..];
             match from.first_chunk::<USUAL>() {
                 Some(run) if len * size == USUAL => {
-                    self.place(out * size, USUAL).copy_from_slice(run)
+                    self.place(out * size, USUAL).copy_from_slice(run);
                 }
                 _ => self
                     .place(out * size, len * size)
@@ -101,7 +101,7 @@ impl CopySink {
         let (first, layout) = (elements.start, &part.layout);
         if layout.run_len() >= EXPAND_RUN {
             part.for_each_run(elements, |source, out, len| {
-                planes.expand(source - first, self.place(out, len))
+                planes.expand(source - first, self.place(out, len));
             });
         } else if layout.selected().saturating_mul(PICK_SPARSITY)
             <= layout.extent().len().max(planes.count())

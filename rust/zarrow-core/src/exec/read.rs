@@ -282,11 +282,26 @@ impl Place {
 }
 
 fn read_direct(read: &Arc<Read>, piece: Piece, worker: &Worker) -> Result<()> {
+    let metadata = read.array.metadata();
+    // A zip entry's checksum covers a whole shard, which is too much to read for a few chunks.
+    let verify = !matches!(metadata.chain.body, Body::Shard(_)) || {
+        let region = metadata.grid.region(&piece.chunk, &metadata.shape);
+        piece.selection.len() as u64
+            >= region
+                .iter()
+                .map(|range| range.end - range.start)
+                .product::<u64>()
+                / 2
+    };
     let (place, selection) = Place::of_object(read, piece);
     let blob = read
         .array
         .store()
         .open_blob(&place.key, &Admission::at_most(place.stored_limit()));
     let blob = blob.map_err(|error| place.explain_refusal(error))?;
-    place.deliver(selection, blob.map(Span::of_blob), worker)
+    place.deliver(
+        selection,
+        blob.map(|blob| Span::of_blob(blob, verify)),
+        worker,
+    )
 }

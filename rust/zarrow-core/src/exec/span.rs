@@ -10,7 +10,11 @@ use crate::buffer::{Buffer, Scratch, to_usize};
 use crate::{Result, bail};
 
 enum Storage {
-    Blob(Box<dyn Blob>),
+    /// With `verify`, the store's own checksum is checked before any part is used.
+    Blob {
+        blob: Box<dyn Blob>,
+        verify: bool,
+    },
     /// Holds its share of the memory budget until the last span of it is dropped.
     Fetched {
         bytes: Bytes,
@@ -27,10 +31,10 @@ pub struct Span {
 }
 
 impl Span {
-    pub fn of_blob(blob: Box<dyn Blob>) -> Self {
+    pub fn of_blob(blob: Box<dyn Blob>, verify: bool) -> Self {
         Self {
             range: 0..blob.size(),
-            storage: Arc::new(Storage::Blob(blob)),
+            storage: Arc::new(Storage::Blob { blob, verify }),
         }
     }
 
@@ -57,7 +61,7 @@ impl Span {
 
     /// The identity of the file that it lies in.
     pub fn version(&self) -> Option<Version> {
-        if let Storage::Blob(blob) = &*self.storage {
+        if let Storage::Blob { blob, .. } = &*self.storage {
             blob.version()
         } else {
             None
@@ -88,7 +92,7 @@ impl Span {
 
     fn memory(&self) -> Option<&[u8]> {
         match &*self.storage {
-            Storage::Blob(blob) => blob.in_memory(),
+            Storage::Blob { blob, .. } => blob.in_memory(),
             Storage::Fetched { bytes, .. } => Some(bytes),
             Storage::Decoded(bytes) => Some(bytes),
         }
@@ -123,10 +127,16 @@ impl Span {
     pub fn read_into(&self, offset: usize, out: &mut [u8]) -> Result<()> {
         let range = offset..offset + out.len();
         match &*self.storage {
-            Storage::Blob(blob) => blob.read_at(
-                self.absolute(range.start as u64..range.end as u64)?.start,
-                out,
-            )?,
+            Storage::Blob { blob, verify } => {
+                // A read of all of it is checked as it is made.
+                if *verify && out.len() as u64 != blob.size() {
+                    blob.verify()?;
+                }
+                blob.read_at(
+                    self.absolute(range.start as u64..range.end as u64)?.start,
+                    out,
+                )?;
+            }
             _ => out.copy_from_slice(&self.read(range)?),
         }
         Ok(())

@@ -90,7 +90,7 @@ impl Blanker {
             // The usual case, without branches.
             for (call, &fails) in calls.as_chunks_mut::<2>().0.iter_mut().zip(failing) {
                 *call = call.map(|allele| {
-                    if fails & (allele != 0xFE) {
+                    if fails && (allele != 0xFE) {
                         0xFF
                     } else {
                         allele

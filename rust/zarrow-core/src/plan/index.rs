@@ -91,7 +91,7 @@ fn slice_run(
     axis: usize,
     extent: u64,
     start: Option<i64>,
-    stop: Option<i64>,
+    limit: Option<i64>,
     step: Option<i64>,
 ) -> Result<Run> {
     let step = step.unwrap_or(1);
@@ -108,7 +108,7 @@ fn slice_run(
         };
         u64::try_from(position).unwrap_or(0).min(extent)
     };
-    let (first, end) = (start.map_or(0, clamp), stop.map_or(extent, clamp));
+    let (first, end) = (start.map_or(0, clamp), limit.map_or(extent, clamp));
     let distance = step.unsigned_abs();
     let count = end.saturating_sub(first).div_ceil(distance);
     let len = to_usize(count)?;
@@ -258,7 +258,7 @@ pub fn resolve(mut indexes: Vec<Index>, shape: &[u64], mode: Mode) -> Result<Res
                 None,
             )),
             Index::Slice { start, stop, step } => {
-                builder.add_slice(slice_run(axis, shape[axis], start, stop, step)?)
+                builder.add_slice(slice_run(axis, shape[axis], start, stop, step)?);
             }
             Index::NewAxis => builder.out_shape.push(1),
             Index::Ellipsis => {
@@ -272,7 +272,7 @@ pub fn resolve(mut indexes: Vec<Index>, shape: &[u64], mode: Mode) -> Result<Res
                 values,
             }),
             Index::Mask { shape: mask, set } => {
-                arrays.extend(fancy::mask_arrays(&mask, set, axis, shape)?)
+                arrays.extend(fancy::mask_arrays(&mask, set, axis, shape)?);
             }
         }
         if mode == Mode::Outer && !arrays.is_empty() {

@@ -177,16 +177,16 @@ fn cut_run(run: &Run, axis: &GridAxis) -> Result<Cuts> {
 fn cut_list(list: &List, grid: &Grid) -> Result<Cuts> {
     let axes: SmallVec<[&GridAxis; 4]> = list.axes.iter().map(|axis| &grid.axes[*axis]).collect();
     let point = |number: usize| &list.points.coords[number * axes.len()..][..axes.len()];
-    let mut last = Coords::from_elem(0, axes.len());
+    let mut furthest = Coords::from_elem(0, axes.len());
     for (coords, _) in list.iter() {
-        for (last, position) in last.iter_mut().zip(coords) {
-            *last = (*last).max(*position);
+        for (far, position) in furthest.iter_mut().zip(coords) {
+            *far = (*far).max(*position);
         }
     }
     let counts: Coords = axes
         .iter()
-        .zip(&last)
-        .map(|(axis, last)| axis.chunk_of(*last) + 1)
+        .zip(&furthest)
+        .map(|(axis, far)| axis.chunk_of(*far) + 1)
         .collect();
     super::element_count(&counts)
         .ok_or_else(|| error!(Memory, "the array has too many chunks to index by points"))?;

@@ -202,6 +202,6 @@ impl LazyPlan {
 fn gather<const SIZE: usize>(layout: &Layout, chunk: &[u8], out: &mut [u8]) {
     let (chunk, out) = (chunk.as_chunks::<SIZE>().0, out.as_chunks_mut::<SIZE>().0);
     layout.for_each_run(0..chunk.len(), |origin, place, _| {
-        out[place] = chunk[origin]
+        out[place] = chunk[origin];
     });
 }

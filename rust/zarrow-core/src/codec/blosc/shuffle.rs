@@ -21,10 +21,8 @@ pub fn unshuffle_bytes(shuffled: &[u8], out: &mut [u8], size: usize) {
     interleave(runs, elements, size);
 }
 
-#[expect(
-    clippy::inline_always,
-    reason = "compiled again for each instruction set"
-)]
+// Inlined, so that it is compiled again for each instruction set.
+#[allow(clippy::inline_always)]
 #[inline(always)]
 fn interleave(runs: &[u8], out: &mut [u8], size: usize) {
     // Written on whole words, the form that compilers vectorise.
