@@ -23,6 +23,7 @@ def test_ticks_keep_their_meaning():
     assert x.to_time().dtype == "M8[10us]"
     assert x.is_missing().tolist() == [False, True]
     assert (x.tolist(), str(x)) == ([7, None], "[7 NaT]")
+    assert repr(Int64Array(list(x))) == repr(x) == "Int64Array([7, NaT], datetime64[10us])"
     assert (int(x[0]), x[0].unit) == (7, "us")
     with pytest.raises(ValueError, match="NaT"):
         int(x[1])

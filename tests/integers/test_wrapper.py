@@ -107,6 +107,7 @@ def test_leaving_the_integers_is_refused(leave):
         lambda x: np.int8(2) * x,
         lambda x: np.subtract(-2, x),
         lambda x: np.asarray(x, np.int32),
+        lambda x: np.diff(x * [1, -1] - [-1, 0]),
         np.square,
         np.sum,
         np.add.reduce,
@@ -123,6 +124,10 @@ def test_functions_that_only_move_values():
     assert type(joined) is Int64Array
     assert joined.tolist() == [-1, TOP - 1, TOP]
     assert np.argmin(x) == 1
+    assert np.diff(joined[1:]).tolist() == [1]
+    values, counts = np.unique(np.concatenate([x, x]), return_counts=True)
+    assert (type(values), values.tolist(), counts.tolist()) == (Int64Array, [-1, TOP], [2, 2])
+    assert ("ab"[Int64Array(1)], np.arange(3)[Int64Array([2])].tolist()) == ("b", [2])
     assert not np.array_equal(x, np.array([2.0**63, -1]))
 
 

@@ -121,6 +121,13 @@ def test_other_layouts_of_the_same_values_are_taken(harmless):
     assert_same(spoiled(harmless)[...], VALUES)
 
 
+@pytest.mark.parametrize("dtype", ["T", "U2"])
+def test_text_may_come_as_objects(dtype):
+    assert_same(spoiled(lambda a: a.astype(str).astype(object), dtype)[...], VALUES.astype(dtype))
+    with pytest.raises(TypeError, match="object values"):
+        spoiled(lambda a: a.astype(object), dtype)[...]
+
+
 def test_floats_are_narrowed_only_without_loss():
     assert_same(spoiled(lambda a: a / 2, "f4")[...], (VALUES / 2).astype("f4"))
     with pytest.raises(TypeError, match="exactly"):

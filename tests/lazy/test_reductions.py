@@ -188,3 +188,20 @@ def test_only_implicit_conversion_is_guarded():
     assert_same(np.sqrt(x.view[1:]) + x.view[:-1], np.sqrt(values[1:]) + values[:-1])
     with pytest.raises(TypeError, match="read-only"):
         x += 1
+
+
+@pytest.mark.parametrize("cache_bytes", [0, 1 << 20, 1 << 30])
+@pytest.mark.parametrize("selection", [..., np.s_[:, 7], np.s_[:10]], ids=str)
+def test_the_estimated_peak_is_near_the_real_one(selection, cache_bytes):
+    def fetch(chunks):
+        return [np.ones((10, 1000)) for _ in chunks]
+
+    options = {"cache_bytes": cache_bytes, "batch_chunks": 8}
+    x = LazyArray.from_fetch((300, 3000), (10, 1000), "f8", fetch, **options)
+    estimate = x.cost(selection).estimated_peak_bytes
+    tracemalloc.start()
+    try:
+        x[selection]
+        assert estimate / 2.1 < tracemalloc.get_traced_memory()[1] < estimate * 1.05
+    finally:
+        tracemalloc.stop()

@@ -146,6 +146,7 @@ def test_no_dimensions_and_no_values():
     scalar = LazyArray(MemorySource(np.float32(2)))
     assert_same(scalar[()], np.float32(2))
     assert_same(scalar.view[...][...], np.array(2, "f4"))
+    assert (int(scalar), float(scalar), bool(scalar)) == (2, 2.0, True)
     assert scalar.plan().shape == (1, 0)
     assert_same(LazyArray(MemorySource(np.zeros((0, 3))))[:, 1], np.zeros(0))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from zarrow._integers import kernels
@@ -182,6 +183,11 @@ class CheckedArray:
             raise ValueError("NaT is no integer")
         return int(self.to_numpy())
 
+    def __index__(self) -> int:
+        if self._is_time:
+            raise TypeError("a time is no index")
+        return int(self)
+
     def __float__(self) -> float:
         return float(self.to_float())
 
@@ -288,6 +294,9 @@ def checked(values: NDArray[Any] | np.generic) -> Int64Array | UInt64Array:
 
 
 def _unwrap(value: Any) -> Any:
+    if isinstance(value, list | tuple) and Int64Array in set(map(type, value)):
+        # NumPy would see only the ticks of the times in a list.
+        return list(map(_unwrap, value))
     return value._words if isinstance(value, CheckedArray) else value
 
 
@@ -314,7 +323,7 @@ def _apply(name: str, left: object, right: object) -> Any:
 
 def _unchecked(name: str) -> TypeError:
     return TypeError(
-        f"'{name}' could leave the 64-bit integers, so checked integers don't offer it; "
+        f"'{name}' isn't checked for overflow or rounding, so checked integers don't offer it; "
         "use to_float() for exact floats, or to_numpy() for unchecked arithmetic"
     )
 
@@ -352,6 +361,20 @@ def _joining(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _diff(a: CheckedArray, n: int = 1, axis: int = -1) -> Any:
+    if n < 0:
+        raise ValueError(f"the order must not be negative, but is {n}")
+    before = (slice(None),) * normalize_axis_index(axis, a.ndim)
+    for _ in range(n):
+        a = a[*before, 1:] - a[*before, :-1]
+    return a
+
+
+def _unique(a: CheckedArray, *args: Any, **options: Any) -> Any:
+    found: Any = np.unique(a._words, *args, **options)
+    return (checked(found[0]), *found[1:]) if isinstance(found, tuple) else checked(found)
+
+
 def _array_equal(a: Any, b: Any) -> bool:
     return np.shape(a) == np.shape(b) and bool(np.all(_apply("equal", a, b)))
 
@@ -361,6 +384,7 @@ _METHODS: dict[str, Callable[[CheckedArray], Any]] = {
     "square": lambda values: values * values,
     "isnat": CheckedArray.is_missing,
     "isnan": CheckedArray.is_missing,
+    "isfinite": lambda values: ~values.is_missing(),
 }
 
 # NumPy's other functions would unwrap the values and compute unchecked.
@@ -376,4 +400,6 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{f: _inspecting(f) for f in (np.shares_memory, np.may_share_memory)},
     **{f: _joining(f) for f in (np.concatenate, np.stack)},
     np.array_equal: _array_equal,
+    np.diff: _diff,
+    np.unique: _unique,
 }

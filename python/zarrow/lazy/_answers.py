@@ -94,6 +94,9 @@ def _as_type(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if np.can_cast(found, dtype, "equiv") and found.names == dtype.names:
         return values.astype(dtype)
     family = _FAMILIES.get(dtype.kind, dtype.kind)
+    if family == "U" and found.kind == "O" and set(map(type, values.flat)) <= {str}:
+        # This is how h5py and database drivers hand over text.
+        return _as_type(values.astype(np.dtypes.StringDType()), dtype)
     if _FAMILIES.get(found.kind, found.kind) != family or family == "V":
         raise _Mismatch(TypeError, f"{found} values", str(dtype))
     with np.errstate(all="ignore"):

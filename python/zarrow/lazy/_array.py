@@ -288,6 +288,17 @@ class LazyArray(NDArrayOperatorsMixin):
             raise ValueError(f"a lazy array of {self.size} values has no truth value")
         return bool(self[...])
 
+    def __int__(self) -> int:
+        return int(self._only_value())
+
+    def __float__(self) -> float:
+        return float(self._only_value())
+
+    def _only_value(self) -> Any:
+        if self.ndim:
+            raise TypeError("only a lazy array of no dimensions is one number")
+        return self[()]
+
     def __enter__(self) -> Self:
         self._reader.enter()
         return self

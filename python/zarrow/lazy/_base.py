@@ -106,6 +106,9 @@ class BuiltInSource:
 class BuiltInHandle:
     """A handle that checks what it is asked, and releases `_resources` when it closes."""
 
+    GIVES_NEW_ARRAYS: ClassVar[bool] = False
+    """Whether nothing else refers to what `fetch` returns, so that a cache can keep it as it is."""
+
     def __init__(self, geometry: Geometry) -> None:
         self._geometry = geometry
         self._resources = ExitStack()

@@ -104,6 +104,8 @@ class FileSource(BuiltInSource):
 
 
 class _FileHandle(BuiltInHandle):
+    GIVES_NEW_ARRAYS = True
+
     def __init__(self, source: FileSource) -> None:
         super().__init__(source._geometry)
         self._source = source
@@ -130,8 +132,8 @@ def _slice(array: Any, region: tuple[slice, ...]) -> NDArray[Any]:
     if np.ma.is_masked(values) and values.dtype.kind in "fc":
         values = values.filled(np.nan)
     # A view of a memory map would be read later, after the file was last seen unchanged.
-    lent = isinstance(array, np.ndarray)
-    return np.array(values, copy=lent or None)
+    plain = np.asarray(values)
+    return plain if plain.flags.owndata and plain is not array else plain.copy()
 
 
 def _geometry(array: Any, chunks: Any) -> Geometry:

@@ -14,6 +14,7 @@ from zarrow import _zarrow
 from zarrow._settings import configure
 from zarrow.errors import StaleSourceError
 from zarrow.lazy._answers import checked_block, checked_chunks
+from zarrow.lazy._base import BuiltInHandle
 from zarrow.lazy._cache import LOCK, ChunkCache, Key
 from zarrow.lazy._protocol import Description, Source, holds_references
 from zarrow.lazy._records import Cost, Stats
@@ -168,12 +169,11 @@ class Reader:
         with self.session() as session:
             handle = self._handle(session)
             self._count(len(keys))
-            if isinstance(handle, ZarrHandle):
-                return list(handle.fetch(coordinates))
             chunks = checked_chunks(handle.fetch(coordinates), keys, self.description)
             # A back end may reuse its buffer, or lend a view of a file that it will close.
+            lent = not (isinstance(handle, BuiltInHandle) and handle.GIVES_NEW_ARRAYS)
             for place, chunk in enumerate(chunks):
-                chunks[place] = np.array(chunk, order="C")
+                chunks[place] = np.array(chunk, order="C", copy=lent or None)
             return chunks
 
     def _fill(self, ready: list[Any], missing: dict[Key, int]) -> None:

@@ -117,6 +117,8 @@ def _row_chunks(shards: list[Description]) -> int | list[int]:
 
 
 class _ShardedHandle(BuiltInHandle):
+    GIVES_NEW_ARRAYS = True
+
     def __init__(self, source: RowShardedSource) -> None:
         super().__init__(source._geometry)
         self._source = source

@@ -94,7 +94,9 @@ class ZarrSource(BuiltInSource):
 
 
 class ZarrHandle(BuiltInHandle):
-    """What it returns is new, C-contiguous and of the right shape, so it needs no check or copy."""
+    """Reads through the engine, a whole batch of chunks at once."""
+
+    GIVES_NEW_ARRAYS = True
 
     def __init__(self, source: ZarrSource) -> None:
         super().__init__(source._geometry)

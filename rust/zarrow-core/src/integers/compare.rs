@@ -57,7 +57,7 @@ pub fn compare(
                 let flip = u64::from(kind == Kind::Signed) << 63;
                 for ((out, a), b) in out.iter_mut().zip(a).zip(b) {
                     let (a, b) = (a ^ flip, b ^ flip);
-                    *out = (less & (a < b)) | (equal & (a == b)) | (greater & (a > b));
+                    *out = (less && a < b) || (equal && a == b) || (greater && a > b);
                 }
             }
             (a, b) => {

@@ -34,7 +34,7 @@ pub struct LazyGrid(Arc<Geometry>);
 impl LazyGrid {
     #[new]
     fn new(shape: Vec<u64>, chunks: Vec<ChunkLengths>) -> PyResult<Self> {
-        let axis = |lengths| match lengths {
+        let edges = |lengths| match lengths {
             ChunkLengths::Regular(length) => (length > 0).then_some(GridAxis::Regular(length)),
             ChunkLengths::Varying(lengths) => {
                 let stretches = lengths
@@ -43,7 +43,7 @@ impl LazyGrid {
                 GridAxis::varying(stretches).map(|(axis, _)| axis)
             }
         };
-        match chunks.into_iter().map(axis).collect::<Option<Vec<_>>>() {
+        match chunks.into_iter().map(edges).collect::<Option<Vec<_>>>() {
             Some(axes) if axes.len() == shape.len() => Ok(Self(Arc::new(Geometry {
                 shape,
                 grid: Grid { axes },
