@@ -135,7 +135,8 @@ class Reader:
             working = output + min(storage, _buffer_bytes())
         else:
             batch = min(storage, self._batch_limit() * self.description.chunk_bytes)
-            working = batch + min(storage, max(self.cache_bytes, batch))
+            # A batch is held twice while it is copied, and before the cache makes room for it.
+            working = batch + min(storage, self.cache_bytes + batch)
         return Cost(
             chunks=len(plan),
             output_bytes=output,
