@@ -10,8 +10,10 @@ import pytest
 import zarr
 
 import zarrow
+from support.backends import filled, kinds, make_store, read_folder
+from support.fault_server import status
 from support.lazy import assert_same, numpy_selection
-from zarrow.lazy import CountingSource, LazyArray, MemorySource, RowShardedSource, ZarrSource
+from zarrow.lazy import CountingSource, LazyArray, MemorySource, RowShardedSource, ZarrSource, _zarr
 from zarrow.testing import check_source
 
 VALUES = np.arange(11 * 7 * 6, dtype="i4").reshape(11, 7, 6)
@@ -24,10 +26,7 @@ def written(path, values=VALUES, **options):
 
 
 def in_memory(path):
-    store = zarrow.ZarrStore.memory()
-    for file in filter(lambda file: file.is_file(), path.rglob("*")):
-        store.write(file.relative_to(path).as_posix(), file.read_bytes())
-    return zarrow.open_array(store)
+    return zarrow.open_array(filled(zarrow.ZarrStore.memory(), read_folder(path)))
 
 
 @pytest.mark.parametrize(
@@ -47,18 +46,58 @@ def test_zarr_sources_conform(tmp_path, values, options):
     check_source(ZarrSource(written(tmp_path, values, **options)), values)
 
 
-def test_other_stores_and_wrappers_conform(tmp_path):
-    array = written(tmp_path / "a")
-    array.store.to_zip(tmp_path / "a.zip")
-    sources = [ZarrSource(in_memory(tmp_path / "a")), ZarrSource(zarrow.open(tmp_path / "a.zip"))]
+@kinds()
+def test_every_kind_of_store(tmp_path, kind, request):
+    values = VALUES[:, 0, 0]
+    written(tmp_path, values)
+    store = make_store(kind, read_folder(tmp_path), request)
+    x = zarrow.open_array(store).lazy()
+    assert_same(pickle.loads(pickle.dumps(x))[::-1], values[::-1])
+    assert x.sum() == values.sum()
+    if store.mode == "r+":
+        x.reset()
+        store.replace("zarr.json", store.read("zarr.json") + b" ")
+        with pytest.raises(zarrow.StaleSourceError):
+            x[0]
+
+
+def test_remote_and_wrapped_sources_conform(tmp_path, serve):
+    values = VALUES[:, :2, 0]
+    written(tmp_path, values)
+    sources = [ZarrSource(in_memory(tmp_path)), ZarrSource(zarrow.open(serve(tmp_path).url))]
     for source in sources:
-        check_source(CountingSource(source), VALUES)
-    check_source(RowShardedSource(sources), np.concatenate([VALUES, VALUES]))
+        check_source(CountingSource(source), values)
+    check_source(RowShardedSource(sources), np.concatenate([values, values]))
+
+
+def test_a_batch_in_one_remote_shard_is_a_few_requests(tmp_path, serve):
+    written(tmp_path, chunks=(1, 1, 6), shards=(11, 7, 6))
+    server = serve(tmp_path)
+    x = zarrow.open(server.url).lazy()
+    server.take()
+    assert_same(x[:9], VALUES[:9])
+    assert x.stats().chunks_fetched == 63
+    assert len(server.take()) <= 3
+
+
+@pytest.mark.parametrize("head", [True, False])
+def test_a_remote_change_is_stale_and_a_failure_is_not(tmp_path, serve, monkeypatch, head):
+    monkeypatch.setattr(_zarr, "_TRUSTED_SECONDS", 0)
+    written(tmp_path)
+    server = serve(tmp_path, head=head)
+    with zarrow.open(server.url, storage_options={"retries": 0}).lazy() as x:
+        server.on("c/0/0/0$", status(500))
+        with pytest.raises(zarrow.StoreError, match="c/0/0/0"):
+            x[0]
+        assert_same(x[4], VALUES[4])
+        written(tmp_path, VALUES.astype("f4"))
+        with pytest.raises(zarrow.StaleSourceError):
+            x[8]
 
 
 def test_a_rectilinear_grid(tmp_path):
     values = np.arange(9, dtype="u1")
-    document = json.loads(json.dumps(written(tmp_path, values, compressors=None).metadata))
+    document = written(tmp_path, values, compressors=None).metadata
     grid = {"kind": "inline", "chunk_shapes": [[2, 4, 5]]}
     document["chunk_grid"] = {"name": "rectilinear", "configuration": grid}
     (tmp_path / "zarr.json").write_text(json.dumps(document))

@@ -1,6 +1,8 @@
 """A source over a Zarr array."""
 
 import itertools
+import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -8,9 +10,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from zarrow._array import ZarrArray
-from zarrow._store import ZarrStore
 from zarrow.errors import NotFoundError, StaleSourceError, StoreError, ZarrowError
-from zarrow.lazy._base import BuiltInHandle, BuiltInSource, digest, stable_pickle, unique_evidence
+from zarrow.lazy._base import BuiltInHandle, BuiltInSource, digest, unique_evidence
 from zarrow.lazy._protocol import Coordinates, Geometry
 
 Box = tuple[range, ...]
@@ -18,6 +19,11 @@ Box = tuple[range, ...]
 
 # Below this size, copying a chunk out of a larger read costs less than a read of its own.
 _SMALL_CHUNK_BYTES = 256 << 10
+
+# How long an open handle trusts a remote array to be unchanged, since asking costs a request.
+_TRUSTED_SECONDS = 1.0
+
+_IN_MEMORY = "memory://"
 
 
 class ZarrSource(BuiltInSource):
@@ -35,6 +41,7 @@ class ZarrSource(BuiltInSource):
         if not isinstance(array, ZarrArray):
             raise TypeError(f"expected a ZarrArray, not {type(array).__name__}; see zarrow.open")
         self.array = array
+        self._locate()
         self._metadata = digest(array.metadata)
         self._unchanged_handle: object = array._handle
         try:
@@ -43,8 +50,9 @@ class ZarrSource(BuiltInSource):
             # Some servers, and URLs signed for GET, refuse HEAD.
             self._evidence = self._inspect("content")
         geometry = Geometry(array.shape, array.dtype, [*map(_clipped, array.chunks, array.shape)])
-        place = _identity(array.store), array.path, array._handle.location.requires_chunks
-        self._describe(geometry, place, self._metadata, self._evidence)
+        place = unique_evidence() if self._place.startswith(_IN_MEMORY) else self._place
+        strict = array._handle.location.requires_chunks
+        self._describe(geometry, place, strict, self._metadata, self._evidence)
 
     @property
     def capabilities(self) -> frozenset[str]:
@@ -59,10 +67,11 @@ class ZarrSource(BuiltInSource):
     def _origin(self) -> str:
         return f"{self.array._where!r} "
 
-    @property
-    def _key(self) -> str:
+    def _locate(self) -> None:
         name = "zarr.json" if self.array.zarr_format == 3 else ".zarray"
-        return f"{self.array.path}/{name}".lstrip("/")
+        self._key = f"{self.array.path}/{name}".lstrip("/")
+        self._place = self.array.store._handle.identity(self._key)
+        self._is_local = self._place.startswith(_IN_MEMORY) or os.path.isabs(self._place)
 
     def _inspect(self, method: str) -> tuple[Any, ...]:
         """The method, and what it finds: nothing if only consolidated metadata is there."""
@@ -88,7 +97,8 @@ class ZarrSource(BuiltInSource):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._unchanged_handle = None
-        if _uncached(self.array.store)._recipe.kind == "memory":
+        self._locate()
+        if self._place.startswith(_IN_MEMORY):
             # This is a copy of the store, whose objects have new times and tags.
             self._evidence = self._inspect("head")
 
@@ -102,6 +112,7 @@ class ZarrHandle(BuiltInHandle):
         super().__init__(source._geometry)
         self._source = source
         self._array = source.array
+        self._checked_at = time.monotonic()
 
     def _fetch(self, chunks: Coordinates) -> list[NDArray[Any]]:
         keys = [tuple(chunk) for chunk in chunks.tolist()]
@@ -151,7 +162,7 @@ class ZarrHandle(BuiltInHandle):
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        """Looks for a change after a failure, and after every read if that needs no request."""
+        """Looks for a change after a failure, and after a read: every one, if it is local."""
         try:
             yield
         except (ZarrowError, IndexError):
@@ -159,8 +170,10 @@ class ZarrHandle(BuiltInHandle):
                 self._source._check_unchanged()
             raise
         reopened = self._array._handle is not self._source._unchanged_handle
-        if reopened or self._array.store._recipe.kind in ("open", "memory"):
+        due = time.monotonic() - self._checked_at >= _TRUSTED_SECONDS
+        if reopened or due or self._source._is_local:
             self._source._check_unchanged()
+            self._checked_at = time.monotonic()
 
 
 def _merged(boxes: list[Box], ndim: int) -> list[Box]:
@@ -182,19 +195,3 @@ def _clipped(lengths: int | tuple[int, ...], extent: int) -> int | tuple[int, ..
     if isinstance(lengths, int) or not lengths:
         return lengths
     return *lengths[:-1], extent - sum(lengths[:-1])
-
-
-def _uncached(store: ZarrStore) -> ZarrStore:
-    while store._recipe.kind == "cached":
-        store = store._recipe.arguments[0]
-    return store
-
-
-def _identity(store: ZarrStore) -> str:
-    store = _uncached(store)
-    if store._recipe.kind == "memory":
-        return unique_evidence()
-    if store._recipe.kind == "open":
-        return store._handle.identity("")
-    # The store's name leaves out the query, the endpoint and the references.
-    return digest(stable_pickle(tuple(store._recipe)))
