@@ -2,7 +2,7 @@
 
 On disk, that is the bare decompressor on the frames that a workload needs, already in memory,
 plus one write to each page of the output. It leaves out opening, reading, unshuffling and
-copying. It is measured on one thread and divided by the cores that each call could use.
+copying. It is one thread's processor time, divided by the cores that each call could use.
 Over HTTP, it is the round trips that must follow one another, times the delay.
 """
 
@@ -145,12 +145,12 @@ def job(setting: Setting) -> Job:
     def run() -> float:
         seconds = 0.0
         for frames, size in calls:
-            start = time.perf_counter()
+            start = time.thread_time()
             for decompress, frame in frames:
                 decompress(frame, buffer)
             output = np.empty(size * stored.itemsize * keeps_values, "uint8")
             output[:: mmap.PAGESIZE] = 1
-            seconds += (time.perf_counter() - start) / min(CORES, max(len(frames), 1))
+            seconds += (time.thread_time() - start) / min(CORES, max(len(frames), 1))
         return seconds
 
     return Job(run, None, seconds=float)

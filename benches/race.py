@@ -1,6 +1,7 @@
 """Gives the readers of one workload their turns, and compares their answers."""
 
 import json
+import mmap
 import os
 import subprocess
 import tempfile
@@ -9,10 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benches.server import DelayingServer
 from benches.workloads import DELAY_SECONDS, Workload
 
 ROOT = Path(__file__).parent.parent
+# An installed package has its bytecode, so import times are measured with it.
+_ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "", "no_proxy": "127.0.0.1"}
 
 
 @dataclass
@@ -56,7 +61,7 @@ def race(workload: Workload, pythons: dict[str, str], data: Path, turns: int) ->
                 subprocess.Popen(
                     [python, "-m", "benches.worker", reader, workload.name, data, url, scratch],
                     cwd=ROOT,
-                    env=os.environ | workload.environment | {"no_proxy": "127.0.0.1"},
+                    env=os.environ | workload.environment | _ENVIRONMENT,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     text=True,
@@ -68,9 +73,19 @@ def race(workload: Workload, pythons: dict[str, str], data: Path, turns: int) ->
             for reader, process in processes.items():
                 result = results[reader]
                 if not (result.unsupported or result.error):
+                    _warm_memory(max(other.peak_bytes or 0 for other in results.values()))
                     _take_turn(process, result, server)
-    _compare(results)
+    compare(results)
     return results
+
+
+def _warm_memory(size: int) -> None:
+    """Touch and free as much memory as a turn may need.
+
+    A virtual machine can hand idle pages back to its host within seconds, and then touching them
+    is tens of times slower. Whichever reader followed a slow one would pay for that.
+    """
+    np.empty(size + size // 4, "uint8")[:: mmap.PAGESIZE] = 1
 
 
 def _take_turn(
@@ -88,7 +103,7 @@ def _take_turn(
             result.digests.append(turn["digest"])
 
 
-def _compare(results: dict[str, Result]) -> None:
+def compare(results: dict[str, Result]) -> None:
     """Fail every reader that differs from the commonest answer, or all if there is no such."""
     digests = [digest for result in results.values() for digest in result.digests]
     for result in results.values():
