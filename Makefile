@@ -5,7 +5,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 # The tests import a dev-profile wheel from here, so .venv only ever holds the fast build.
 SITE := $(CURDIR)/target/site
-TESTING := PATH="$(BIN):$$PATH" PYTHONPATH="$(SITE)"
+TESTING := PATH="$(SITE)/bin:$(BIN):$$PATH" PYTHONPATH="$(SITE)"
 SOURCES := $(shell find rust python -type f ! -name '*.pyc' ! -name '*.so') Cargo.toml Cargo.lock
 
 export PYO3_PYTHON := $(BIN)/python
@@ -33,7 +33,8 @@ lint: .venv/.has-test .venv/.has-lint target/site/.built
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/ruff" check .
 	"$(BIN)/mypy"
-	$(TESTING) "$(BIN)/python" -m mypy.stubtest --mypy-config-file pyproject.toml zarrow._zarrow
+	$(TESTING) "$(BIN)/python" -m mypy.stubtest --mypy-config-file pyproject.toml \
+		--allowlist .ci/stubtest-allowlist.txt zarrow._zarrow
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings

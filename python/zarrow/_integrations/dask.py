@@ -112,7 +112,7 @@ def store(source: Any, array: Any, progress: Callback | None = None) -> None:
     if source.shape != array.shape:
         raise ValueError(f"can't store a Dask array of shape {source.shape} in {array.shape}")
     with _reporting(progress):
-        if array.store._recipe.kind == "memory":
+        if array.store._handle.identity(array.path).startswith("memory://"):
             # Another process would write to its own copy of the store.
             array[...] = source.compute()
         else:
