@@ -5,7 +5,7 @@ import gc
 import os
 import pickle
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from zarrow.lazy._answers import checked_chunks
 from zarrow.lazy._hashing import canonical_bytes
 from zarrow.lazy._protocol import Description
 from zarrow.lazy._validation import fields, is_open
+from zarrow.lazy._view import indexable
 
 __all__ = ["check_source"]
 
@@ -61,8 +62,12 @@ def _require_same(found: Any, expected: NDArray[Any], what: str) -> None:
         )
 
 
+def _take(values: NDArray[Any], indexes: Sequence[Any]) -> NDArray[Any]:
+    return indexable(values)[*indexes, ...].astype(values.dtype)
+
+
 def _outer(values: NDArray[Any], indexes: list[Any]) -> NDArray[Any]:
-    return values[*np.ix_(*indexes), ...]
+    return _take(values, np.ix_(*indexes))
 
 
 def _shuffles(shape: tuple[int, ...], seed: int) -> list[NDArray[np.int64]]:
@@ -163,7 +168,7 @@ def _reads(source: Source, expected: NDArray[Any]) -> None:
             _require_same(x.oindex[*indexes, ...], _outer(expected, indexes), what)
         if x.size and x.ndim:
             points = np.unravel_index(_shuffles((x.size,), 3)[0][:20], x.shape)
-            _require_same(x.vindex[points], expected[points], "a read of points")
+            _require_same(x.vindex[points], _take(expected, points), "a read of points")
 
 
 def _capabilities(source: Source, expected: NDArray[Any]) -> None:

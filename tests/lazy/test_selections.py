@@ -101,6 +101,17 @@ def test_views_of_views(make):
         assert_same(view.oindex[*selection, ...], take_outer(values, selection))
 
 
+@pytest.mark.parametrize("kind", [MemorySource, ReadingSource])
+def test_strings_too_long_to_lie_inside_their_array(kind):
+    texts = np.array([f"{n}é" * (1 + n % 7 * 20) for n in range(120)], object).reshape(6, 5, 4)
+    rng, x = np.random.default_rng(6), LazyArray(kind(texts.astype("T"), (4, 2, 3)), cache_bytes=0)
+    for _ in range(60):
+        selection = numpy_selection(rng, texts.shape)
+        assert np.asarray(x[selection]).tolist() == np.asarray(texts[selection]).tolist()
+    order = [5, 0, 3]
+    assert x.view[order, ::-1].max(1).tolist() == texts[order].max(1).tolist()
+
+
 def test_views_plans_and_costs_open_nothing():
     source = CountingSource(MemorySource(VALUES, (10, 10, 4)))
     view = LazyArray(source).view[::-1, [39, 0]].view[:10, :, 5]

@@ -38,7 +38,7 @@ def npy(tmp_path):
         np.asfortranarray(VALUES, ">f8"),
         VALUES.astype("M8[D]"),
         VALUES.astype("u1,>i4"),
-        VALUES.astype("T"),
+        np.strings.multiply(VALUES.astype("T"), 20),
         VALUES.astype("S3").astype(object),
         np.array([np.nan, -0.0, 1]),
         np.array(5),

@@ -54,7 +54,7 @@ class ReadingSource(PlainSource):
             assert positions.dtype == np.int64
             assert (np.diff(positions) > 0).all()
             assert 0 <= positions[0] <= positions[-1] < length
-        return self.values[*np.ix_(*indexes), ...]
+        return self.values.astype(object)[*np.ix_(*indexes), ...].astype(self.dtype)
 
 
 def open_npy(path):

@@ -18,7 +18,7 @@ from zarrow.lazy._base import BuiltInHandle
 from zarrow.lazy._cache import LOCK, ChunkCache, Key
 from zarrow.lazy._protocol import Description, Source, holds_references
 from zarrow.lazy._records import Cost, Stats
-from zarrow.lazy._view import Positions, as_array, as_index, outer_index
+from zarrow.lazy._view import Positions, as_array, as_index, indexable, outer_index
 from zarrow.lazy._zarr import ZarrHandle
 
 Consumer = Callable[[int, list[NDArray[Any]]], bool | None]
@@ -92,19 +92,38 @@ class Reader:
         dtype = self.description.dtype
         if (axes := self._direct_axes(plan)) is not None:
             return self._read_directly(axes, len(plan)).reshape(plan.shape)
+        if holds_references(dtype):
+            return self._read_references(plan)
         out = allocate(plan.shape, dtype)
-        flat = out.reshape(-1)
 
-        def copy_bytes(first: int, chunks: list[NDArray[Any]]) -> None:
+        def copy(first: int, chunks: list[NDArray[Any]]) -> None:
             plan.copy(first, [_bytes(chunk) for chunk in chunks], _bytes(out), dtype.itemsize)
 
-        def copy_references(first: int, chunks: list[NDArray[Any]]) -> None:
-            for number, chunk in enumerate(chunks, first):
-                origins, places = plan.offsets(number)
-                flat[places] = chunk.reshape(-1)[origins]
-
-        self.walk(plan, copy_references if holds_references(dtype) else copy_bytes)
+        self.walk(plan, copy)
         return out
+
+    def _read_references(self, plan: _zarrow.LazyPlan) -> NDArray[Any]:
+        """`read` for strings and objects, which NumPy must copy itself."""
+        dtype, axes = self.description.dtype, plan.outer()
+        if axes is not None and all(isinstance(positions, range) for positions in axes):
+            out = allocate(tuple(map(len, axes)), dtype)
+
+            def copy(number: int, chunk: NDArray[Any]) -> None:
+                origins, places = plan.piece(number)
+                out[outer_index(places)] = chunk[outer_index(origins)]
+        else:
+            out = allocate((math.prod(plan.shape),), indexable(np.empty(0, dtype)).dtype)
+
+            def copy(number: int, chunk: NDArray[Any]) -> None:
+                origins, places = plan.offsets(number)
+                out[places] = indexable(chunk).reshape(-1)[origins]
+
+        def copy_each(first: int, chunks: list[NDArray[Any]]) -> None:
+            for number, chunk in enumerate(chunks, first):
+                copy(number, chunk)
+
+        self.walk(plan, copy_each)
+        return out.reshape(plan.shape).astype(dtype, copy=False)
 
     def walk(self, plan: _zarrow.LazyPlan, consume: Consumer) -> None:
         """Hand the plan's chunks to `consume` in order, C-contiguous and not to be changed.
@@ -202,9 +221,9 @@ class Reader:
             wanted, order = zip(*map(_distinct, axes), strict=True) if axes else ((), ())
             shape = tuple(map(len, wanted))
             block = checked_block(handle.read(wanted), shape, self.description.dtype)
-            values = block[outer_index(list(order))]
+            values = indexable(block)[outer_index(list(order))]
             lent = all(isinstance(positions, range) for positions in order)
-            return np.array(values, order="C", copy=lent or None)
+            return np.array(values, block.dtype, order="C", copy=lent or None)
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from zarrow._integers.operands import cast
 from zarrow.lazy._reader import Reader, allocate
-from zarrow.lazy._view import View, outer_index
+from zarrow.lazy._view import View, indexable, outer_index
 
 Array = NDArray[Any]
 State = tuple[Array, ...]
@@ -68,7 +68,7 @@ def _stream(
     def consume(first: int, chunks: list[Array]) -> bool:
         for number, chunk in enumerate(chunks, first):
             origins, places = plan.piece(number)
-            state = fold.partial(chunk[outer_index(origins)][np.newaxis], reduced)
+            state = fold.partial(indexable(chunk)[outer_index(origins)][np.newaxis], reduced)
             where = outer_index(
                 [range(1), *(place if a in kept else range(1) for a, place in enumerate(places))]
             )
@@ -91,7 +91,7 @@ def _fold(name: str, stored: np.dtype[Any], wanted: np.dtype[Any] | None, count:
     if name == "any_nan":
         return _Fold(lambda block, axes: (_is_nan(block).any(axes, keepdims=True),), _each(np.add))
     if name in ("min", "max"):
-        return _extreme(np.minimum if name == "min" else np.maximum)
+        return _extreme(np.minimum if name == "min" else np.maximum, stored)
     if wanted is None:
         wanted = _result_type(name, stored)
     if stored.kind == "m" and wanted == stored:
@@ -123,14 +123,12 @@ def _is_nan(block: Array) -> Any:
     return block != block if block.dtype.kind == "O" else np.isnan(block)
 
 
-def _extreme(ufunc: np.ufunc) -> _Fold:
-    def partial(block: Array, axes: tuple[int, ...]) -> State:
-        # NumPy reduces strings along one axis at a time only.
-        for some in axes if block.dtype.kind == "T" else [axes]:
-            block = ufunc.reduce(block, some, keepdims=True)
-        return (block,)
-
-    return _Fold(partial, _each(ufunc))
+def _extreme(ufunc: np.ufunc, stored: np.dtype[Any]) -> _Fold:
+    return _Fold(
+        lambda block, axes: (ufunc.reduce(block, axes, keepdims=True),),
+        _each(ufunc),
+        lambda state: state[0].astype(stored, copy=False),
+    )
 
 
 def _inexact(name: str, stored: np.dtype[Any], wanted: np.dtype[Any], count: int) -> _Fold:

@@ -63,6 +63,14 @@ def outer_index(axes: list[Positions]) -> tuple[Any, ...]:
     return (*map(as_index, axes), ...)
 
 
+def indexable(values: NDArray[Any]) -> NDArray[Any]:
+    """The values in a type that index arrays are safe on.
+
+    Indexing `StringDType` with arrays corrupts long strings in NumPy 2.0 to 2.2.
+    """
+    return values.astype(object) if values.dtype.kind == "T" else values
+
+
 def _evidence(axis: int | Positions) -> object:
     if isinstance(axis, int):
         return axis
