@@ -168,16 +168,19 @@ def codec_capabilities(others: list[str]) -> list[dict[str, Any]]: ...
 
 _AxisPositions = range | NDArray[np.int64]
 
+@final
 class LazyGrid:
     def __new__(
         cls, shape: tuple[int, ...], chunks: tuple[int | tuple[int, ...], ...]
     ) -> LazyGrid: ...
 
+@final
 class LazyView:
     def __new__(cls, grid: LazyGrid, axes: tuple[int | _AxisPositions, ...]) -> LazyView: ...
     def narrowed(self, index: object) -> tuple[int | _AxisPositions, ...]: ...
     def plan(self, index: object, mode: str) -> LazyPlan: ...
 
+@final
 class LazyPlan:
     @property
     def shape(self) -> tuple[int, ...]: ...
