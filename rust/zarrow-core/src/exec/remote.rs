@@ -230,7 +230,7 @@ impl Fetcher {
                 .get(place, ByteRange::Bounded(request.bytes.clone()), &admission)
                 .await?;
             let same = |fetched: &Fetched| {
-                fetched.version == known.version
+                (known.version.is_none() || fetched.version == known.version)
                     && fetched
                         .size
                         .zip(known.size)

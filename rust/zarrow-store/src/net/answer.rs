@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use flate2::write::MultiGzDecoder;
 use reqwest::header::{
-    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, LAST_MODIFIED,
+    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, DATE, ETAG, LAST_MODIFIED,
 };
 use reqwest::{Response, StatusCode};
 
@@ -142,6 +142,16 @@ impl Answer {
                 .to_owned()
         };
         let dated = || {
+            // A date counts whole seconds, so a recent one may stay the same through another write.
+            let now = httpdate::parse_http_date(header(self.response.headers(), DATE)?).ok()?;
+            if now
+                .duration_since(self.entry.last_modified?)
+                .ok()?
+                .as_secs()
+                < 2
+            {
+                return None;
+            }
             Some(format!(
                 "{} {}",
                 header(self.response.headers(), LAST_MODIFIED)?,
