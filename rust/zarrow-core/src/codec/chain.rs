@@ -113,10 +113,10 @@ impl Chain {
     /// # Errors
     /// `Metadata` past the limit on a chunk's size.
     pub fn decoded_size(&self, shape: &[u64]) -> Result<Size> {
-        let element = match self.body {
-            Body::Elements(size) => size,
+        let element = match &self.body {
+            Body::Elements(size) => *size,
             Body::Items { .. } => size_of::<u32>(),
-            Body::Shard(_) => return Ok(Size::unknown()),
+            Body::Shard(sharding) => return Ok(sharding.likely_size(shape)),
         };
         let count = element_count(shape).and_then(|count| usize::try_from(count).ok());
         match count

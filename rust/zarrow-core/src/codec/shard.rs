@@ -9,7 +9,7 @@ use super::{Body, Chain, Check, Context, Size, decode_steps};
 use crate::buffer::{Buffer, to_usize, try_vec};
 use crate::metadata::DataType;
 use crate::metadata::json::{self, Object};
-use crate::plan::{Coords, Grid};
+use crate::plan::{Coords, Grid, element_count};
 use crate::{Result, bail};
 
 #[derive(Debug)]
@@ -102,6 +102,19 @@ impl Sharding {
             .stored_size(&self.index_shape(shape))
             .map_err(|error| error.context("the shard index"))?
             .limit() as u64)
+    }
+
+    /// A generous bound on a shard of `shape` that has to be held whole. Only large gaps between
+    /// its chunks could take it further.
+    pub(super) fn likely_size(&self, shape: &[u64]) -> Size {
+        let bound = || {
+            let count = usize::try_from(element_count(&self.grid.counts(shape))?).ok()?;
+            // A filter may widen each byte to eight, and each chunk has headers and an index entry.
+            let inner = self.inner.decoded_size(&self.chunk_shape).ok()?.limit();
+            let each = inner.checked_mul(9)?.checked_add(1024)?;
+            count.checked_mul(each)?.checked_add(1 << 20)
+        };
+        Size::AtMost(bound().unwrap_or(usize::MAX).min(Size::unknown().limit()))
     }
 
     /// Where the index lies in a shard of `shape` that takes `size` bytes.

@@ -33,7 +33,9 @@ impl Size {
     /// A bound on what any compressor makes of this much.
     #[must_use]
     pub fn compressed(self) -> Self {
-        Self::AtMost(self.limit().saturating_mul(2).saturating_add(1 << 20))
+        // Capped, or a long chain of compressors would double it without end.
+        let decoded = self.limit().min(MAX_CHUNK_BYTES.get());
+        Self::AtMost(decoded.saturating_mul(2).saturating_add(1 << 20))
     }
 
     /// # Errors
@@ -50,7 +52,7 @@ impl Size {
     }
 
     pub fn exceeded(self) -> Error {
-        if self == Self::unknown() {
+        if matches!(self, Self::AtMost(limit) if limit >= MAX_CHUNK_BYTES.get()) {
             return error!(
                 CorruptChunk,
                 "the data decodes to too many bytes: {}",

@@ -105,22 +105,32 @@ impl Fetcher {
             let plan = Plan::new(&selection, &sharding.grid)?;
             let wants_all =
                 element_count(&sharding.grid.counts(&place.shape)) == Some(plan.len() as u64);
-            if !wants_all || nominal_bytes(&place.chain, &place.shape) as u64 > self.budget() {
-                let place = Arc::new(place);
-                return self
-                    .fetch_parts(&place, sharding, Arc::new(plan))
-                    .await
-                    .map_err(|error| place.blame(error));
+            if wants_all && nominal_bytes(&place.chain, &place.shape) as u64 <= self.budget() {
+                let limit = place.chain.decoded_size(&place.shape)?.limit() as u64;
+                match self.get_whole(&place, limit).await {
+                    // It has large gaps or is damaged, and its index will tell which.
+                    Err(error) if error.cause().starts_with("it is larger than") => {}
+                    stored => {
+                        place.deliver_later(selection, stored?, &self.tasks);
+                        return Ok(());
+                    }
+                }
             }
+            let place = Arc::new(place);
+            return self
+                .fetch_parts(&place, sharding, Arc::new(plan))
+                .await
+                .map_err(|error| place.blame(error));
         }
-        let admission = self.admission(place.stored_limit());
-        let fetched = self.get(&place, ByteRange::All, &admission).await?;
-        place.deliver_later(
-            selection,
-            fetched.map(|fetched| Span::fetched(fetched.bytes, admission)),
-            &self.tasks,
-        );
+        let stored = self.get_whole(&place, place.stored_limit()).await?;
+        place.deliver_later(selection, stored, &self.tasks);
         Ok(())
+    }
+
+    async fn get_whole(&self, place: &Place, limit: u64) -> Result<Option<Span>> {
+        let admission = self.admission(limit);
+        let fetched = self.get(place, ByteRange::All, &admission).await?;
+        Ok(fetched.map(|fetched| Span::fetched(fetched.bytes, admission)))
     }
 
     /// It takes no turn and no memory: there is one for each object under way at most, and other

@@ -6,6 +6,7 @@ use super::chunk::{diagnose, undo};
 use super::read::{Place, nominal_bytes};
 use super::{Span, Worker};
 use crate::Result;
+use crate::buffer::to_usize;
 use crate::codec::{ShardIndex, Sharding, Size};
 use crate::plan::{Plan, Selection};
 
@@ -18,7 +19,9 @@ pub(super) fn read(
 ) -> Result<()> {
     let steps = &place.chain.steps;
     if !steps.is_empty() {
-        let decoded = undo(place, steps, stored.read_all()?, Size::unknown(), worker)
+        let size = place.chain.decoded_size(&place.shape)?;
+        Size::AtMost(to_usize(place.stored_limit())?).check(to_usize(stored.size())?)?;
+        let decoded = undo(place, steps, stored.read_all()?, size, worker)
             .map_err(|error| diagnose(error, &stored))?;
         stored = Span::decoded(decoded.into_owned()?);
     }
