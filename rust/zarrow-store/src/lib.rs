@@ -15,6 +15,7 @@ mod connect;
 mod detect;
 mod error;
 mod file;
+mod json;
 pub mod key;
 mod listing;
 mod local;
@@ -37,6 +38,7 @@ pub use backend::{
 };
 pub use cache::Validation;
 pub use error::{Error, ErrorKind, Result, catch_panic};
+pub use json::check_json_size;
 pub use open::Access;
 pub use options::Options;
 pub use stats::Stats;

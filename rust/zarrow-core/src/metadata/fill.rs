@@ -3,11 +3,12 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
+use zarrow_store::settings::MAX_METADATA_BYTES;
 
 use super::{DataType, Swap, json};
 use crate::buffer::try_zeroed;
 use crate::codec::number::{f64_to_bf16, f64_to_f16};
-use crate::{Result, error};
+use crate::{Result, bail, error};
 
 /// The bytes of one decoded element. Null gives zeros, or an empty string. `swap` is the byte
 /// order of a structure that is spelled in base 64.
@@ -15,6 +16,15 @@ use crate::{Result, error};
 /// # Errors
 /// `Metadata` if `value` doesn't fit the type.
 pub fn parse_fill(value: &Value, data_type: &DataType, swap: &Swap) -> Result<Vec<u8>> {
+    // The fill value is held, and copied, at the element's full size.
+    if data_type.size() > MAX_METADATA_BYTES.get() {
+        bail!(
+            Metadata,
+            "one element takes {} bytes: {}",
+            data_type.size(),
+            MAX_METADATA_BYTES.hint()
+        );
+    }
     let mut element = try_zeroed(data_type.size())?;
     if value.is_null() {
         return Ok(element);

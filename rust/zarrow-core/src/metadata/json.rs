@@ -28,6 +28,7 @@ pub fn literal(token: &str) -> Value {
 /// # Errors
 /// `Metadata` for anything but UTF-8 JSON within the limit on nesting.
 pub fn parse(bytes: &[u8]) -> Result<Value> {
+    zarrow_store::check_json_size(bytes)?;
     let text = std::str::from_utf8(bytes)
         .map_err(|cause| error!(Metadata, "it isn't UTF-8 text: {cause}"))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);

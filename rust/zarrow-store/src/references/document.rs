@@ -123,6 +123,7 @@ fn too_many() -> crate::Error {
 impl Document {
     pub fn parse(json: &[u8]) -> Result<Self> {
         let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
+        crate::check_json_size(json)?;
         let root: Json = serde_json::from_slice(json)
             .or_else(|_| serde_json::from_slice(&mark_bare_numbers(json)))
             .map_err(|cause| error!(Metadata, "the references aren't valid JSON: {cause}"))?;
