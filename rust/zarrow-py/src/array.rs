@@ -57,7 +57,19 @@ impl PyArray {
 
     #[getter]
     pub fn dtype<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyArrayDescr>> {
-        let make = || dtype::to_numpy(py, &self.inner.metadata().data_type).map(Bound::unbind);
+        let refused = |cause: PyErr| {
+            if !cause.is_instance_of::<pyo3::exceptions::PyValueError>(py) {
+                return cause;
+            }
+            let error = zarrow_core::error!(Metadata, "NumPy refuses the data type: {cause}");
+            let key = self.inner.location().document_key();
+            crate::errors::to_python(&error.at(self.inner.store().name(), &key))
+        };
+        let make = || {
+            dtype::to_numpy(py, &self.inner.metadata().data_type)
+                .map(Bound::unbind)
+                .map_err(refused)
+        };
         Ok(self.dtype.get_or_try_init(py, make)?.bind(py))
     }
 
