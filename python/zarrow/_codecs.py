@@ -30,6 +30,8 @@ def require(name: str) -> None:
 
 def decode(name: str, configuration: dict[str, Any], encoded: bytes, strings: bool) -> bytes:
     """Decode one chunk. Strings come back in the vlen-utf8 format. Rust calls this."""
+    if _names_pickle(configuration):
+        raise TypeError("it wraps the pickle codec, which can run any code and so is never used")
     codec = _registry().get_codec({**configuration, "id": name})
     try:
         decoded = codec.decode(encoded)
@@ -43,6 +45,12 @@ def decode(name: str, configuration: dict[str, Any], encoded: bytes, strings: bo
     if decoded.dtype.hasobject:
         raise TypeError("it gives Python objects, where the array's type calls for bytes")
     return decoded.tobytes(order="A")
+
+
+def _names_pickle(value: object) -> bool:
+    if isinstance(value, dict):
+        return value.get("id") == "pickle" or _names_pickle(list(value.values()))
+    return isinstance(value, list) and any(map(_names_pickle, value))
 
 
 def _pack_strings(values: list[Any]) -> bytes:
