@@ -27,7 +27,7 @@ pub fn blocking_with<T: Send>(
         let interrupt = || {
             if raised.borrow().is_none() {
                 *raised.borrow_mut() =
-                    Python::try_attach(|py| py.check_signals().and_then(|()| report(py)).err())
+                    crate::exit::attach(|py| py.check_signals().and_then(|()| report(py)).err())
                         .flatten();
             }
             raised.borrow().is_some()

@@ -17,7 +17,7 @@ impl Numcodecs {
         name: &str,
         call: impl for<'py> FnOnce(&Bound<'py, PyModule>) -> PyResult<T>,
     ) -> Result<T> {
-        let attached = Python::try_attach(|py| {
+        let attached = crate::exit::attach(|py| {
             py.import("zarrow._codecs")
                 .and_then(|module| call(&module))
                 .map_err(|failure| {

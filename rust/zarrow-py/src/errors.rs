@@ -1,6 +1,8 @@
 //! The one place that turns errors into exceptions.
 
-use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOverflowError, PyTypeError, PyValueError};
+use pyo3::exceptions::{
+    PyIndexError, PyMemoryError, PyOverflowError, PySystemExit, PyTypeError, PyValueError,
+};
 use pyo3::prelude::*;
 use zarrow_core::{Error, ErrorKind};
 
@@ -11,6 +13,8 @@ pub fn to_python(error: &Error) -> PyErr {
         ErrorKind::Type => return PyTypeError::new_err(error.to_string()),
         ErrorKind::Overflow => return PyOverflowError::new_err(error.to_string()),
         ErrorKind::Memory => return PyMemoryError::new_err(error.to_string()),
+        // It ends a daemon thread without a traceback.
+        ErrorKind::Cancelled if crate::exit::is_left_behind() => return PySystemExit::new_err(()),
         ErrorKind::NotFound => "NotFoundError",
         ErrorKind::AlreadyExists => "AlreadyExistsError",
         ErrorKind::ReadOnly => "ReadOnlyError",

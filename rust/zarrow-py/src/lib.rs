@@ -8,6 +8,7 @@ mod blocking;
 mod codecs;
 mod dtype;
 mod errors;
+mod exit;
 mod integers;
 mod json;
 mod lazy;
@@ -26,6 +27,7 @@ use pyo3::prelude::*;
 fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     settings::register(module)?;
+    exit::register(module)?;
     store::register(module)?;
     integers::register(module)?;
     lazy::register(module)?;

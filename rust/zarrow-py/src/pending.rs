@@ -69,7 +69,7 @@ impl Pending {
     fn on_end(&self, callback: Py<PyAny>) {
         if let Some(job) = &self.job {
             job.on_end(move || {
-                Python::try_attach(move |py| {
+                crate::exit::attach(move |py| {
                     if let Err(error) = callback.into_bound(py).call0() {
                         error.write_unraisable(py, None);
                     }
