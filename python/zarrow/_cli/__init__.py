@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 
 from zarrow import __version__
-from zarrow._cli import demo, info, vcf
+from zarrow._cli import demo, info, vcf, verify
 from zarrow.errors import ZarrowError
 
 # Each has `register(subparsers)`, and sets `run` to a function from the arguments to a status.
-_COMMANDS = (demo, info, vcf)
+_COMMANDS = (demo, info, vcf, verify)
 
 _INTERRUPTED = 130
 

@@ -20,6 +20,7 @@ mod settings;
 mod store;
 mod strings;
 mod vcf;
+mod verify;
 
 use pyo3::prelude::*;
 
@@ -34,5 +35,6 @@ fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     vcf::register(module)?;
     node::register(module)?;
     codecs::register(module)?;
+    verify::register(module)?;
     Ok(())
 }

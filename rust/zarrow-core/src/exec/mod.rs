@@ -9,6 +9,7 @@ mod remote;
 mod shard;
 mod sink;
 mod span;
+mod verify;
 
 pub use copy::{CopySink, ItemSink, Output};
 pub(crate) use index_cache::IndexCache;
@@ -16,3 +17,4 @@ pub use job::{Job, Tasks, Worker};
 pub use read::{nominal_bytes, read, read_into, read_items, start};
 pub use sink::{Data, Part, Sink, Window};
 pub use span::Span;
+pub use verify::{Findings, Verification};

@@ -120,7 +120,7 @@ pub fn nominal_bytes(chain: &Arc<Chain>, shape: &[u64]) -> usize {
 }
 
 /// The working memory of one task.
-fn task_bytes(chain: &Arc<Chain>, shape: &[u64]) -> usize {
+pub(super) fn task_bytes(chain: &Arc<Chain>, shape: &[u64]) -> usize {
     let whole = nominal_bytes(chain, shape).saturating_mul(3) / 2;
     let kinds: smallvec::SmallVec<[&Kind; 4]> = chain.steps.iter().map(|step| &step.kind).collect();
     match (&chain.body, &kinds[..]) {
