@@ -156,7 +156,7 @@ def test_a_pickle_is_a_small_recipe(array):
 def test_the_first_form_of_the_pickle_still_opens(tmp_path, theirs):
     stored = (
         "czarrow._node\n_rebuild\n(I1\nczarrow._store\n_rebuild\n"
-        f"(I1\nVopen\nVr\nV{tmp_path.as_posix()}\nNtRVarray\nVg/a\nVfill\ntR."
+        f"(I1\nVopen\nVr\nV{tmp_path.as_posix()}\nV{{}}\ntRVarray\nVg/a\nVfill\ntR."
     )
     assert_same(pickle.loads(stored.encode())[...], VALUES)
 

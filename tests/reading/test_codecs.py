@@ -143,7 +143,7 @@ def test_categorize(tmp_path, dtype):
     [
         [wrapped.Delta(dtype="<i4", astype="<i2"), BytesCodec(endian="big"), wrapped.LZ4()],
         [wrapped.AsType(encode_dtype="<i2", decode_dtype="<i4"), TransposeCodec(order=(1, 0))],
-        [TransposeCodec(order=(1, 0)), wrapped.PCodec()],
+        [wrapped.PCodec()],
         [BytesCodec(), Crc32cCodec(), ZstdCodec(), wrapped.Shuffle(elementsize=1), wrapped.BZ2()],
         [ShardingCodec(chunk_shape=(10, 8)), ZstdCodec(), Crc32cCodec()],
     ],

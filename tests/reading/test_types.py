@@ -35,7 +35,8 @@ def test_fixed_size_types(tmp_path, dtype, layout):
         options = {"zarr_format": 2, "order": layout[4]}
     else:
         endian = "big" if ">" in layout else "little"
-        shards = (6, 8) if "sharded" in layout else None
+        # zarr-python fails to write shards of raw bytes.
+        shards = (6, 8) if "sharded" in layout and dtype.kind != "V" else None
         options = {"serializer": BytesCodec(endian=endian), "shards": shards}
     zarr.create_array(tmp_path, data=values, chunks=(3, 4), **options)
     check(tmp_path, values)

@@ -10,6 +10,7 @@ use crate::{Result, bail, error};
 enum Algorithm {
     Crc32,
     Crc32c,
+    Fletcher32,
     Jenkins { seed: u32, prefix: Vec<u8> },
 }
 
@@ -34,6 +35,7 @@ impl Checksum {
         let algorithm = match name {
             "crc32" => Algorithm::Crc32,
             "crc32c" => Algorithm::Crc32c,
+"fletcher32" => Algorithm::Fletcher32,
             _ => {
                 let seed = json::optional(configuration, "initval")
                     .map_or(Some(0), |seed| u32::try_from(seed.as_u64()?).ok());
@@ -59,6 +61,7 @@ impl Checksum {
         match &self.algorithm {
             Algorithm::Crc32 => super::deflate::crc32(data),
             Algorithm::Crc32c => crc32c::crc32c(data),
+Algorithm::Fletcher32 => fletcher32(data),
             Algorithm::Jenkins { seed, prefix } if prefix.is_empty() => lookup3(data, *seed),
             Algorithm::Jenkins { seed, prefix } => lookup3(&[prefix, data].concat(), *seed),
         }
@@ -92,6 +95,21 @@ impl Checksum {
         }
         Ok(data)
     }
+}
+
+/// HDF5's Fletcher-32, over big-endian words. That of zarrs 0.23 leaves out an odd last byte.
+fn fletcher32(data: &[u8]) -> u32 {
+    // One's-complement arithmetic: a sum that isn't zero never folds to zero.
+    let fold = |sum: u64| sum.checked_sub(1).map_or(0, |less| less % 0xffff + 1);
+    let (mut low, mut high) = (0, 0);
+    for stretch in data.chunks(1 << 16) {
+        for word in stretch.chunks(2) {
+            low += u64::from(u16::from_be_bytes([word[0], *word.get(1).unwrap_or(&0)]));
+            high += low;
+        }
+        (low, high) = (fold(low), fold(high));
+    }
+    u32::try_from(high << 16 | low).unwrap_or(u32::MAX)
 }
 
 /// Bob Jenkins' lookup3 hash, as HDF5 uses it.

@@ -128,10 +128,10 @@ impl Step {
             "lz4" => Kind::Lz4,
             "lzma" => Kind::Lzma,
             "bitround" => Kind::Rounding,
-            "crc32" | "crc32c" | "jenkins_lookup3" => {
+            "crc32" | "crc32c" | "fletcher32" | "jenkins_lookup3" => {
                 Kind::Checksum(Checksum::parse(&name, &configuration)?)
             }
-            "adler32" | "fletcher32" => Kind::Zarrs(BytesCodec::new(&name, &configuration)?),
+            "adler32" => Kind::Zarrs(BytesCodec::new(&name, &configuration)?),
             "packbits" if codec.name == name && codec.is_v3 => {
                 Kind::PackBits(PackBits::new(&configuration, current)?)
             }
