@@ -36,12 +36,16 @@ lint: .venv/.has-test .venv/.has-lint target/site/.built
 	$(TESTING) "$(BIN)/python" -m mypy.stubtest --mypy-config-file pyproject.toml \
 		--allowlist .ci/stubtest-allowlist.txt zarrow._zarrow
 	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
+	cp Cargo.lock fuzz/
+	cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
 
 format: .venv/.has-lint
 	"$(BIN)/ruff" format .
 	cargo fmt --all
+	cargo fmt --manifest-path fuzz/Cargo.toml
 
 # The extension uses Python's stable ABI, so the one build also loads beside the peers.
 bench: install .venv-bench/.has-bench .venv-sgkit/.has-sgkit
@@ -49,7 +53,7 @@ bench: install .venv-bench/.has-bench .venv-sgkit/.has-sgkit
 		--sgkit-python .venv-sgkit/bin/python $(ARGS)
 
 clean:
-	rm -rf target dist .tools .venv .venv-bench .venv-sgkit benches/data python/zarrow/*.so
+	rm -rf target fuzz/target dist .tools .venv .venv-bench .venv-sgkit benches/data python/zarrow/*.so
 
 target/site/.built: .venv/.has-build pyproject.toml $(SOURCES)
 	rm -rf target/site target/dev-wheel

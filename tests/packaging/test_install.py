@@ -51,8 +51,9 @@ def sdist(run, folder):
     run(sys.executable, "-m", "maturin", "sdist", "--out", folder, cwd=ROOT)
     (built,) = folder.glob("*.tar.gz")
     with tarfile.open(built) as archive:
-        names = {Path(name).name for name in archive.getnames()}
+        names = {part for name in archive.getnames() for part in Path(name).parts}
     assert {"LICENSE", "Cargo.lock"} <= names
+    assert "fuzz" not in names
     assert not [name for name in names if name.endswith((".so", ".pyc"))]
     return built
 
