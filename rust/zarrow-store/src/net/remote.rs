@@ -124,12 +124,20 @@ impl Remote {
 
     /// An answer that covers `range`. It is asked for as it is, then by the object's size, and
     /// last as the whole object.
-    async fn ask_covering(&self, key: &str, range: &ByteRange) -> Result<Answer, Fault> {
+    async fn ask_covering(
+        &self,
+        key: &str,
+        range: &ByteRange,
+        failures: u32,
+    ) -> Result<Answer, Fault> {
         let is_suffix = matches!(range, ByteRange::Suffix(_));
         let refuses_range = |fault: &Fault| matches!(fault.status(), Some(400 | 416 | 501));
         if *range != ByteRange::All {
             let mut known = None;
-            if !is_suffix || self.takes_suffix_ranges.load(Ordering::Relaxed) {
+            // Some servers crash on a suffix range, which looks like any other failure.
+            let may_be_the_cause = failures >= 2;
+            if !is_suffix || (self.takes_suffix_ranges.load(Ordering::Relaxed) && !may_be_the_cause)
+            {
                 match self.ask(Method::GET, key, range).await {
                     Ok(answer) => {
                         let unwanted = answer.size().map_or(0, |size| range.clip(size).start);
@@ -158,7 +166,8 @@ impl Remote {
                     .await
                 {
                     Ok(answer) if answer.covers(range) => {
-                        self.takes_suffix_ranges.store(false, Ordering::Relaxed);
+                        self.takes_suffix_ranges
+                            .fetch_and(may_be_the_cause, Ordering::Relaxed);
                         return Ok(answer);
                     }
                     Err(fault) if !refuses_range(&fault) => return Err(fault),
@@ -258,7 +267,7 @@ impl Backend for Remote {
         let mut tries = self.transport.tries();
         let outcome = loop {
             let attempt = async {
-                self.ask_covering(key, &range)
+                self.ask_covering(key, &range, tries.failed)
                     .await?
                     .take(&range, admission, &self.transport)
                     .await

@@ -9,7 +9,7 @@ use reqwest::{Client, Method, Response, StatusCode};
 use url::Url;
 
 use super::client;
-use super::fault::{Fault, REGION_HEADER, Refusal};
+use super::fault::{Fault, REGION_HEADER, Refusal, header};
 use crate::options::Connection;
 use crate::process::PerProcess;
 use crate::stats::Counters;
@@ -164,9 +164,26 @@ impl Transport {
             .headers
             .entry(header::ACCEPT_ENCODING)
             .or_insert(HeaderValue::from_static("identity"));
+        let mut is_folder = false;
         for _ in 0..=MOST_REDIRECTS {
             let mut response = self.send_once(&request).await?;
             let status = response.status();
+            // A server adds a slash to a folder's name, then shows its index or refuses to.
+            let is_page = header(response.headers(), header::CONTENT_TYPE)
+                .is_some_and(|kind| kind.starts_with("text/html"));
+            if is_folder
+                && is_page
+                && matches!(
+                    status,
+                    StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::FORBIDDEN
+                )
+            {
+                return Err(Fault::Refused(Refusal::new(
+                    StatusCode::NOT_FOUND,
+                    &HeaderMap::new(),
+                    "",
+                )));
+            }
             if status.is_success() {
                 return Ok(response);
             }
@@ -188,7 +205,10 @@ impl Transport {
             };
             match headers.get(header::LOCATION).filter(|_| follows) {
                 Some(location) => {
-                    request.redirect(&String::from_utf8_lossy(location.as_bytes()))?
+                    let with_slash = format!("{}/", request.url.path());
+                    request.redirect(&String::from_utf8_lossy(location.as_bytes()))?;
+                    is_folder = matches!(request.method, Method::GET | Method::HEAD)
+                        && request.url.path() == with_slash;
                 }
                 None => {
                     return Err(Fault::Refused(Refusal::new(
@@ -247,7 +267,7 @@ impl Transport {
 /// The tries of one operation.
 pub struct Tries<'a> {
     transport: &'a Transport,
-    failed: u32,
+    pub failed: u32,
 }
 
 impl Tries<'_> {

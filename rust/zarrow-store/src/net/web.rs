@@ -124,12 +124,22 @@ impl Web {
     }
 
     fn prepare_for_folder(&self, method: &str, folder: &str) -> Result<Request> {
-        let method =
-            Method::from_bytes(method.as_bytes()).map_err(|cause| error!(Internal, "{cause}"))?;
-        let mut request = self.prepare(method, folder);
+        let mut request = self.prepare(method_named(method)?, folder);
         let path = format!("{}/", request.url.path().trim_end_matches('/'));
         request.url.set_path(&path);
         Ok(request)
+    }
+
+    async fn is_there(&self, key: &str) -> Result<bool> {
+        match self
+            .transport
+            .exchange(&self.prepare(Method::HEAD, key))
+            .await
+        {
+            Ok(_) => Ok(true),
+            Err(Fault::Refused(_)) => Ok(false),
+            Err(fault) => Err(fault.into()),
+        }
     }
 
     /// Makes the root and the folders above `key`. Those that exist refuse, which does no harm.
@@ -163,6 +173,10 @@ impl Web {
             Err(fault) => Err(fault.into()),
         }
     }
+}
+
+fn method_named(name: &str) -> Result<Method> {
+    Method::from_bytes(name.as_bytes()).map_err(|cause| error!(Internal, "{cause}"))
 }
 
 fn unlistable(why: &str) -> Error {
@@ -209,14 +223,8 @@ impl Service for Web {
                 .headers
                 .insert(IF_NONE_MATCH, HeaderValue::from_static("*"));
             // nginx, for one, ignores that condition.
-            match self
-                .transport
-                .exchange(&self.prepare(Method::HEAD, key))
-                .await
-            {
-                Ok(_) => return Err(Error::already_exists()),
-                Err(Fault::Refused(_)) => {}
-                Err(fault) => return Err(fault.into()),
+            if self.is_there(key).await? {
+                return Err(Error::already_exists());
             }
         }
         let mut outcome = self.transport.exchange(&request).await;
@@ -232,11 +240,25 @@ impl Service for Web {
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
+        // A folder is no key, and a server would delete everything in it.
+        let mut about = self.prepare(method_named("PROPFIND")?, key);
+        about.headers.insert("depth", HeaderValue::from_static("0"));
+        match self.transport.exchange(&about).await {
+            Ok((response, body))
+                if response.status() == StatusCode::MULTI_STATUS && webdav::is_folder(&body)? =>
+            {
+                return Ok(());
+            }
+            Ok(_) | Err(Fault::Refused(_)) => {}
+            Err(fault) => return Err(fault.into()),
+        }
         match self
             .transport
             .exchange(&self.prepare(Method::DELETE, key))
             .await
         {
+            // nginx has no PROPFIND, and answers 409 for a folder.
+            Err(fault) if fault.status() == Some(409) && !self.is_there(key).await? => Ok(()),
             Err(fault) if fault.status() != Some(404) => Err(write_failure(fault)),
             _ => Ok(()),
         }

@@ -10,8 +10,13 @@ fn malformed(cause: impl std::fmt::Display) -> Error {
     error!(Store, "the server's WebDAV listing is malformed: {cause}")
 }
 
-/// The children of the folder that was asked for at `url`, and whose key is `folder`.
-pub fn entries(xml: &[u8], url: &Url, folder: &str) -> Result<Vec<Entry>> {
+/// Whether an answer of depth 0 describes a folder.
+pub fn is_folder(xml: &[u8]) -> Result<bool> {
+    Ok(parse(xml)?.iter().any(|entry| entry.kind == EntryKind::Dir))
+}
+
+/// Each entry's `path` is its URL.
+fn parse(xml: &[u8]) -> Result<Vec<Entry>> {
     let mut reader = Reader::from_reader(xml);
     reader.config_mut().expand_empty_elements = true;
     let mut found = Vec::new();
@@ -31,7 +36,7 @@ pub fn entries(xml: &[u8], url: &Url, folder: &str) -> Result<Vec<Entry>> {
                     .into_owned();
                 text.clear();
                 match element.local_name().as_ref() {
-                    b"multistatus" => return children(found, url, folder),
+                    b"multistatus" => return Ok(found),
                     b"response" => found.push(std::mem::replace(
                         &mut entry,
                         Entry::file(String::new(), None),
@@ -54,12 +59,12 @@ pub fn entries(xml: &[u8], url: &Url, folder: &str) -> Result<Vec<Entry>> {
     }
 }
 
-/// Turns each entry's URL into its key, and leaves out the folder itself.
-fn children(found: Vec<Entry>, url: &Url, folder: &str) -> Result<Vec<Entry>> {
+/// The children of the folder that was asked for at `url`, and whose key is `folder`.
+pub fn entries(xml: &[u8], url: &Url, folder: &str) -> Result<Vec<Entry>> {
     let parent = location::decode(url.path());
     let parent = parent.trim_end_matches('/');
     let mut children = Vec::new();
-    for entry in found {
+    for entry in parse(xml)? {
         let path = location::decode(url.join(&entry.path).map_err(malformed)?.path());
         let path = path.trim_end_matches('/');
         if path == parent {

@@ -127,6 +127,8 @@ pub struct Member {
     pub crc: u64,
     pub method: u64,
     pub name_bytes: u64,
+    /// Of the name as it is written, to compare with the local header's.
+    pub name_crc: u32,
     pub extra_bytes: u64,
     pub has_descriptor: bool,
     pub is_encrypted: bool,
@@ -151,6 +153,7 @@ fn read_member(fields: &mut Fields, shift: u64) -> Result<(String, Member)> {
     fields.take(4)?;
     let (attributes, mut offset) = (fields.number(4)?, fields.number(4)?);
     let mut name = fields.take(name_bytes)?;
+    let name_crc = crc32fast::hash(name);
     let mut extras = Fields(fields.take(extra_bytes)?);
     fields.take(comment_bytes)?;
     while let (Ok(id), Ok(length)) = (extras.number(2), extras.number(2))
@@ -163,10 +166,7 @@ fn read_member(fields: &mut Fields, shift: u64) -> Result<(String, Member)> {
                     *value = body.number(8)?;
                 }
             }
-        } else if id == 0x7075
-            && length > 5
-            && body.number(5)? >> 8 == u64::from(crc32fast::hash(name))
-        {
+        } else if id == 0x7075 && length > 5 && body.number(5)? >> 8 == u64::from(name_crc) {
             // Info-ZIP's UTF-8 form of the name.
             name = body.0;
         }
@@ -179,6 +179,7 @@ fn read_member(fields: &mut Fields, shift: u64) -> Result<(String, Member)> {
         crc,
         method,
         name_bytes,
+        name_crc,
         extra_bytes,
         has_descriptor: flags & 8 != 0,
         is_encrypted: flags & 1 != 0,

@@ -90,7 +90,7 @@ impl Member {
     }
 
     pub fn header(&self) -> Range<u64> {
-        self.span.start..self.span.start + LOCAL_HEADER_BYTES
+        self.span.start..self.span.start + LOCAL_HEADER_BYTES + self.name_bytes
     }
 
     /// Where the data starts, by the local header.
@@ -100,7 +100,10 @@ impl Member {
         fields.take(22)?;
         let (name_bytes, extra_bytes) = (fields.number(2)?, fields.number(2)?);
         let (first, last) = self.data_starts()?;
-        if signature != LOCAL_HEADER || name_bytes != self.name_bytes || extra_bytes > last - first
+        if signature != LOCAL_HEADER
+            || name_bytes != self.name_bytes
+            || crc32fast::hash(fields.take(name_bytes)?) != self.name_crc
+            || extra_bytes > last - first
         {
             return Err(damaged("its header doesn't match the directory"));
         }
