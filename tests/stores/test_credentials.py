@@ -123,7 +123,7 @@ def test_the_order_of_aws_credentials(sent, metadata, profiles, monkeypatch):
 
 def test_endpoints_from_the_environment_and_a_profile(bucket_mock, bucket, profiles, monkeypatch):
     profiles(
-        config=f"[default]\nservices = own\n[services own]\ns3 =\n  endpoint_url = {bucket_mock.url}"
+        config=f"[default]\nservices=own\n[services own]\ns3 =\n  endpoint_url={bucket_mock.url}"
     )
     # Looked at before the read, so that a mistake sends nothing elsewhere.
     store = ZarrStore.open(f"s3://{bucket}")

@@ -16,13 +16,13 @@ pub fn zeroed(length: u64) -> Result<Vec<u8>> {
     }
     let layout = Layout::array::<u8>(size).map_err(|_| refused(length))?;
     // SAFETY: the layout isn't empty. A non-null answer is `size` initialised bytes from the
-    // global allocator, with the layout that a `Vec<u8>` of that capacity has.
+    // global allocator, with the layout that a `Box<[u8]>` of that length has.
     unsafe {
         let start = alloc_zeroed(layout);
         if start.is_null() {
             return Err(refused(length));
         }
-        Ok(Vec::from_raw_parts(start, size, size))
+        Ok(Box::from_raw(std::ptr::slice_from_raw_parts_mut(start, size)).into_vec())
     }
 }
 

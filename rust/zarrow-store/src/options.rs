@@ -223,17 +223,17 @@ impl Options {
             },
             "allow_invalid_certificates" => connection.allow_invalid_certificates = given.flag()?,
             "disable_system_certificates" => {
-                connection.disable_system_certificates = given.flag()?
+                connection.disable_system_certificates = given.flag()?;
             }
             "http2_only" => connection.http2_only = given.flag()?,
             "http2_keep_alive_interval" => {
-                connection.http2_keep_alive_interval = Some(given.duration()?)
+                connection.http2_keep_alive_interval = Some(given.duration()?);
             }
             "http2_keep_alive_timeout" => {
-                connection.http2_keep_alive_timeout = Some(given.duration()?)
+                connection.http2_keep_alive_timeout = Some(given.duration()?);
             }
             "http2_keep_alive_while_idle" => {
-                connection.http2_keep_alive_while_idle = given.flag()?
+                connection.http2_keep_alive_while_idle = given.flag()?;
             }
             "http2_max_frame_size" => connection.http2_max_frame_size = Some(given.count()?),
             "pool_idle_timeout" => connection.pool_idle_timeout = Some(given.duration()?),

@@ -71,16 +71,14 @@ impl Backend for Cache {
         }
         let name = self.name(key);
         if let Some(record) = self.load(&name, admission).await {
-            let is_current = match self.validation {
-                Validation::None => true,
-                validation => match parent.head(key).await? {
-                    Some(now) => record.is_current(&now, validation),
-                    None => {
-                        drop(self.shelf.invalidate(&name).await);
-                        return Ok(None);
-                    }
-                },
-            };
+            let mut is_current = self.validation == Validation::None;
+            if !is_current {
+                let Some(now) = parent.head(key).await? else {
+                    drop(self.shelf.invalidate(&name).await);
+                    return Ok(None);
+                };
+                is_current = record.is_current(&now, self.validation);
+            }
             if is_current {
                 let fetched = record.into_fetched();
                 admission.check(fetched.bytes.size())?;
@@ -143,18 +141,18 @@ impl Store {
         max_bytes: u64,
         interrupt: Interrupt,
     ) -> Result<Self> {
-        let shelf = Arc::new(
+        let folder = Arc::new(
             Shelf::new(directory, max_bytes).map_err(|failure| failure.at(self.name(), ""))?,
         );
         let cache = Cache {
             parent: self.clone(),
-            shelf: Arc::clone(&shelf),
+            shelf: Arc::clone(&folder),
             validation,
             counters: Counters::default(),
         };
         let store = Self::new(Arc::new(cache), self.name(), self.is_writable());
         // A directory that can only be read still serves what it holds.
-        store.wait(async { Ok(shelf.trim().await.is_ok()) }, interrupt)?;
+        store.wait(async { Ok(folder.trim().await.is_ok()) }, interrupt)?;
         Ok(store)
     }
 }

@@ -17,7 +17,7 @@ const FOLDER: &str = "zarrow-cache-1";
 const LEDGER: &str = "ledger";
 const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 /// An unfinished file of this age was left by a process that died.
-const ABANDONED: Duration = Duration::from_secs(3600);
+const ABANDONED: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Copy)]
 struct Ledger {

@@ -45,7 +45,7 @@ fn section(text: &str, names: &[&str]) -> Option<HashMap<String, String>> {
             let (name, value) = (name.trim().to_ascii_lowercase(), value.trim().to_owned());
             match &outer {
                 Some(outer) if is_indented => {
-                    drop(settings.insert(format!("{outer}.{name}"), value))
+                    drop(settings.insert(format!("{outer}.{name}"), value));
                 }
                 _ if value.is_empty() => outer = Some(name),
                 _ => {

@@ -15,7 +15,7 @@ use crate::process::ForkSafe;
 /// How long a machine that is in no cloud waits to learn so.
 const INSTANCE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long that lesson is remembered.
-const NO_ROLE_MEMORY: Duration = Duration::from_secs(300);
+const NO_ROLE_MEMORY: Duration = Duration::from_mins(5);
 
 pub type Provider<T> = Arc<dyn CredentialProvider<Credential = T>>;
 

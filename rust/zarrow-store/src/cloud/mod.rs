@@ -169,7 +169,7 @@ impl Cloud {
                 .cloned();
             match fault {
                 Some(Fault::Refused(refusal)) if moves < 2 && self.relocate(&refusal).await => {
-                    moves += 1
+                    moves += 1;
                 }
                 Some(fault) => return Err(fault),
                 None => return Err(self.explain(&failure).into()),

@@ -10,10 +10,7 @@ use crate::{Error, ErrorKind, error};
 
 pub const REGION_HEADER: &str = "x-amz-bucket-region";
 
-pub fn header<'a>(
-    headers: &'a HeaderMap,
-    name: impl reqwest::header::AsHeaderName,
-) -> Option<&'a str> {
+pub fn header(headers: &HeaderMap, name: impl reqwest::header::AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok().map(str::trim)
 }
 

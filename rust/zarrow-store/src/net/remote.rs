@@ -60,7 +60,7 @@ pub struct Remote {
 fn askable(range: &ByteRange) -> ByteRange {
     const LARGEST: u64 = 1 << 62;
     match range {
-        ByteRange::From(0) | ByteRange::Suffix(LARGEST..) => ByteRange::All,
+        ByteRange::All | ByteRange::From(0) | ByteRange::Suffix(LARGEST..) => ByteRange::All,
         ByteRange::Bounded(range) if range.end >= LARGEST || range.start >= LARGEST => {
             askable(&ByteRange::From(range.start))
         }
@@ -69,7 +69,6 @@ fn askable(range: &ByteRange) -> ByteRange {
         }
         ByteRange::From(start) => ByteRange::From((*start).min(LARGEST)),
         ByteRange::Suffix(length) => ByteRange::Suffix((*length).max(1)),
-        ByteRange::All => ByteRange::All,
     }
 }
 
@@ -100,7 +99,7 @@ impl Remote {
                 Err(Fault::Refused(refusal))
                     if moves < 2 && self.service.relocate(&refusal).await =>
                 {
-                    moves += 1
+                    moves += 1;
                 }
                 outcome => return Ok(Answer::new(outcome?, key)?),
             }

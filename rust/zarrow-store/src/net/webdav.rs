@@ -27,7 +27,7 @@ fn parse(xml: &[u8]) -> Result<Vec<Entry>> {
             Event::Start(_) => text.clear(),
             Event::Text(part) => text.push_str(&String::from_utf8_lossy(&part)),
             Event::CData(part) => {
-                text.push_str(&quick_xml::escape::escape(String::from_utf8_lossy(&part)))
+                text.push_str(&quick_xml::escape::escape(String::from_utf8_lossy(&part)));
             }
             Event::GeneralRef(name) => text.extend(["&", &String::from_utf8_lossy(&name), ";"]),
             Event::End(element) => {
@@ -46,7 +46,7 @@ fn parse(xml: &[u8]) -> Result<Vec<Entry>> {
                     b"href" if entry.path.is_empty() => entry.path = value,
                     b"getcontentlength" => entry.size = value.parse().ok(),
                     b"getlastmodified" => {
-                        entry.last_modified = httpdate::parse_http_date(&value).ok()
+                        entry.last_modified = httpdate::parse_http_date(&value).ok();
                     }
                     b"getetag" => entry.etag = Some(value),
                     b"getcontenttype" => entry.content_type = Some(value),

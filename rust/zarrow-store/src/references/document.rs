@@ -87,7 +87,7 @@ fn dimension(json: &Json, most: usize) -> Result<Vec<Value>> {
             json[name].as_i64()
         }
     };
-    let (Some(start), Some(stop), Some(step)) = (
+    let (Some(start), Some(end), Some(step)) = (
         field("start", Some(0)),
         field("stop", None),
         field("step", Some(1)).filter(|step| *step != 0),
@@ -98,15 +98,10 @@ fn dimension(json: &Json, most: usize) -> Result<Vec<Value>> {
         );
     };
     let values = || {
-        std::iter::successors(Some(start), |value| value.checked_add(step)).take_while(|value| {
-            if step > 0 {
-                *value < stop
-            } else {
-                *value > stop
-            }
-        })
+        std::iter::successors(Some(start), |value| value.checked_add(step))
+            .take_while(|value| if step > 0 { *value < end } else { *value > end })
     };
-    if stop.abs_diff(start) / step.unsigned_abs() > most as u64 && values().next().is_some() {
+    if end.abs_diff(start) / step.unsigned_abs() > most as u64 && values().next().is_some() {
         return Err(too_many());
     }
     Ok(values().map(Value::Number).collect())
