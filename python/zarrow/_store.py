@@ -212,6 +212,12 @@ class ZarrStore:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path!r} mode={self.mode!r}>"
 
+    def _repr_html_(self) -> str:
+        from zarrow import _html
+
+        rows = {"path": self.path, "mode": self.mode, **self.stats()}
+        return _html.table(f"zarrow.{type(self).__name__}", {k: str(v) for k, v in rows.items()})
+
     def __reduce__(self) -> tuple[Any, ...]:
         kind, arguments = self._recipe
         if kind == "memory":

@@ -57,6 +57,7 @@ _EntryFields = tuple[
     str, str, int | None, str | None, float | None, str | None, str | None, str | None
 ]
 
+@final
 class Store:
     @staticmethod
     def memory() -> Store: ...

@@ -35,7 +35,8 @@ def write_group(folder, names, zarr_format=3):
 
 
 def methods(server):
-    return [request.method for request in server.take()]
+    # Opening doesn't wait for the other format's names, so those may arrive late.
+    return [request.method for request in server.take() if "/.z" not in request.path]
 
 
 @pytest.fixture(scope="module")

@@ -163,3 +163,11 @@ def test_recipes_of_version_1_keep_opening(tmp_path):
         assert (store.mode, store.read("key")) == (recipe[1], b"value")
     with pytest.raises(zarrow.UnsupportedError, match="newer"):
         pickle.loads(stored_pickle(2, *recipes[0]))
+
+
+def test_read_many_keeps_the_order_across_threads(tmp_path):
+    contents = {str(number): bytes([number]) * 1000 for number in range(200)}
+    store = ZarrStore.open(write_folder(tmp_path, contents))
+    assert store.read_many([*contents] * 50) == [*contents.values()] * 50
+    with pytest.raises(zarrow.NotFoundError, match="absent"):
+        store.read_many([*contents] * 10 + ["absent"])

@@ -306,7 +306,13 @@ def test_a_signed_url(server):
     url = server.url.replace("//", "//me:hush%40@") + f"/bucket/?{query}"
     store = ZarrStore.open(url, storage_options={"retries": 0})
     assert pickle.loads(pickle.dumps(store)).read("key", 0, 5) == DATA[:5]
-    shown = [repr(store), store.path, repr(vars(store)), store._handle.identity("key")]
+    shown = [
+        repr(store),
+        store._repr_html_(),
+        store.path,
+        repr(vars(store)),
+        store._handle.identity("key"),
+    ]
     for action in (fault.status(404), fault.status(403, b"hush"), fault.status(500), fault.reset):
         server.on("key", action)
         with pytest.raises(zarrow.ZarrowError) as caught:

@@ -88,3 +88,27 @@ fn connect_to_bucket(
 ) -> Result<Arc<dyn Backend>> {
     Err(left_out(location))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{Access, Options, Store};
+
+    #[test]
+    fn a_url_opens_or_names_the_feature_that_it_needs() {
+        let options = r#"{"anon": true, "account_name": "a", "endpoint_url": "http://127.0.0.1"}"#;
+        let options = Options::from_json(options).unwrap();
+        for (url, feature, is_built) in [
+            ("https://127.0.0.1/a", "'http'", cfg!(feature = "http")),
+            ("s3://a", "'s3'", cfg!(feature = "s3")),
+            ("gs://a", "'gcs'", cfg!(feature = "gcs")),
+            ("az://a", "'azure'", cfg!(feature = "azure")),
+        ] {
+            match Store::open_url(url, Access::Read, &options) {
+                Ok(_) => assert!(is_built, "{url}"),
+                Err(failure) => {
+                    assert!(!is_built && failure.cause().contains(feature), "{failure}");
+                }
+            }
+        }
+    }
+}

@@ -1,14 +1,17 @@
 //! The handle through which everything above reaches a back end.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::runtime::{self, Interrupt};
 use crate::{
-    Admission, Backend, Blob, ByteRange, Entry, Fetched, PutMode, Result, Stats, error, key,
-    settings,
+    Admission, Backend, Blob, ByteRange, Entry, Fetched, PutMode, Result, Stats, catch_panic,
+    error, key, settings,
 };
 
 /// A back end with a name. Cheap to clone.
@@ -132,21 +135,63 @@ impl Store {
     /// The first failure of [`Self::read`].
     pub async fn read_many(&self, keys: &[String]) -> Result<Vec<Bytes>> {
         let mut values = vec![Bytes::new(); keys.len()];
+        if self.is_direct() {
+            let next = AtomicUsize::new(0);
+            while next.load(Ordering::Relaxed) < keys.len() {
+                for (place, bytes) in self.read_for_a_while(keys, &next)? {
+                    values[place] = bytes;
+                }
+                runtime::pause().await;
+            }
+            return Ok(values);
+        }
         let mut answers = stream::iter(0..keys.len())
             .map(|place| async move {
-                runtime::pause().await;
                 let fetched = self.read(&keys[place], ByteRange::All).await;
+                runtime::pause().await;
                 fetched.map(|fetched| (place, fetched.bytes))
             })
-            .buffer_unordered(if self.is_direct() {
-                1
-            } else {
-                settings::MAX_REQUESTS.get()
-            });
+            .buffer_unordered(settings::MAX_REQUESTS.get());
         while let Some((place, bytes)) = answers.try_next().await? {
             values[place] = bytes;
         }
         Ok(values)
+    }
+
+    /// Reads keys of a direct store from `next` on, until it is time to look for an interrupt.
+    /// Other threads join in once the work has proved longer than starting them.
+    fn read_for_a_while(&self, keys: &[String], next: &AtomicUsize) -> Result<Vec<(usize, Bytes)>> {
+        const ALONE: Duration = Duration::from_micros(300);
+        let began = Instant::now();
+        let read_until = |limit| -> Result<Vec<_>> {
+            let mut found = Vec::new();
+            while began.elapsed() < limit {
+                let place = next.fetch_add(1, Ordering::Relaxed);
+                let Some(key) = keys.get(place) else { break };
+                found.push((
+                    place,
+                    runtime::poll_here(self.read(key, ByteRange::All), runtime::NEVER)?.bytes,
+                ));
+            }
+            Ok(found)
+        };
+        let mut found = read_until(ALONE)?;
+        let left = keys.len().saturating_sub(next.load(Ordering::Relaxed));
+        let work = || catch_panic(|| read_until(runtime::INTERRUPT_INTERVAL));
+        thread::scope(|scope| {
+            let helpers: Vec<_> = (1..settings::THREADS.get().min(left))
+                .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
+                .collect();
+            found.extend(work()?);
+            for helper in helpers {
+                found.extend(
+                    helper
+                        .join()
+                        .unwrap_or_else(|_| Err(error!(Internal, "a reader failed")))?,
+                );
+            }
+            Ok(found)
+        })
     }
 
     /// # Errors
