@@ -56,7 +56,11 @@ impl Copy {
 
 pub(super) type Found = (Arc<Documents>, Option<Copy>);
 
-async fn document(store: &Store, path: &str, name: &str) -> Result<Option<serde_json::Value>> {
+pub(super) async fn document(
+    store: &Store,
+    path: &str,
+    name: &str,
+) -> Result<Option<serde_json::Value>> {
     let key = key::join(path, name);
     let fetched = store
         .get(
