@@ -27,10 +27,13 @@ from zarrow.errors import (
 if _TYPE_CHECKING:
     from zarrow import lazy as lazy
     from zarrow import testing as testing
+    from zarrow._writing.create import as_zarr, create_array, create_group
+    from zarrow._writing.definition import ArrayDefinition, define_array
     from zarrow.vcf import ZarrVcf
 
 __all__ = [
     "AlreadyExistsError",
+    "ArrayDefinition",
     "CorruptChunkError",
     "Int64Array",
     "MaterializeError",
@@ -48,8 +51,12 @@ __all__ = [
     "ZarrVcf",
     "ZarrowError",
     "__version__",
+    "as_zarr",
     "codec_capabilities",
     "configure",
+    "create_array",
+    "create_group",
+    "define_array",
     "example",
     "open",
     "open_array",
@@ -58,6 +65,10 @@ __all__ = [
 
 # These take long to import, so they load on first use.
 _SUBMODULES = ("lazy", "testing", "vcf")
+_WRITING = {
+    **dict.fromkeys(("as_zarr", "create_array", "create_group"), "create"),
+    **dict.fromkeys(("ArrayDefinition", "define_array"), "definition"),
+}
 
 
 def __getattr__(name: str) -> object:
@@ -65,6 +76,8 @@ def __getattr__(name: str) -> object:
         return _importlib.import_module(f"zarrow.{name}")
     if name == "ZarrVcf":
         return _importlib.import_module("zarrow.vcf").ZarrVcf
+    if name in _WRITING:
+        return getattr(_importlib.import_module(f"zarrow._writing.{_WRITING[name]}"), name)
     raise AttributeError(f"module 'zarrow' has no attribute {name!r}")
 
 

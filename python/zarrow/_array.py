@@ -33,6 +33,9 @@ class Indexer:
     def __getitem__(self, selection: Any) -> Any:
         return self._array._handle.read(selection, self._kind)
 
+    def __setitem__(self, selection: Any, values: Any) -> None:
+        self._array._assign(selection, self._kind, values)
+
 
 class ZarrArray(Node[_zarrow.Array]):
     """A Zarr array. Index it as you would a NumPy array; only the chunks needed are read."""
@@ -106,6 +109,34 @@ class ZarrArray(Node[_zarrow.Array]):
 
     def __getitem__(self, selection: Any) -> Any:
         return self._handle.read(selection)
+
+    def __setitem__(self, selection: Any, values: Any) -> None:
+        self._assign(selection, "numpy", values)
+
+    def _converted(self, values: Any) -> NDArray[Any]:
+        from zarrow._writing.values import convert
+
+        _zarrow.check_assignable(self._handle)
+        return convert(values, self.dtype, self.data_type, self.fill_value)
+
+    def _assign(
+        self, selection: Any, kind: str, values: Any, report: _progress.Callback | None = None
+    ) -> None:
+        _zarrow.assign(self._handle, selection, kind, self._converted(values), report)
+
+    def resize(self, shape: int | Sequence[int]) -> None:
+        """Change the length of any axes. Cells keep their positions; new ones hold the fill value."""
+        from zarrow._writing.layout import checked_shape
+
+        self._handle = _zarrow.resize(self._handle, self._outermost(), checked_shape(shape))
+
+    def append(self, values: Any, axis: int = 0) -> tuple[int, ...]:
+        """Add `values` at the end of `axis`, as the array now is in the store. Return the shape."""
+        if not -self.ndim <= operator.index(axis) < self.ndim:
+            raise np.exceptions.AxisError(axis, self.ndim)
+        converted, axis = self._converted(values), axis % self.ndim
+        self._handle = handle = _zarrow.append(self._handle, self._outermost(), converted, axis)
+        return handle.shape
 
     @property
     def oindex(self) -> Indexer:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from zarrow import _html, _zarrow
 from zarrow._array import ZarrArray
 from zarrow._node import Node, open_handle, wrong_kind
 from zarrow._store import Target, ZarrStore, as_store
 from zarrow.errors import NotFoundError, ZarrowError
+
+if TYPE_CHECKING:
+    from zarrow._writing.definition import ArrayDefinition
 
 Member: TypeAlias = "ZarrArray | ZarrGroup"
 
@@ -110,6 +113,38 @@ class ZarrGroup(Node[_zarrow.Group], Mapping[str, Any]):
             if recursive and is_group:
                 found += [(f"{name}/{path}", kind) for path, kind in node.children(True)]
         return found
+
+    def add_group(
+        self, name: str, *, attrs: Mapping[str, Any] | None = None, overwrite: bool = False
+    ) -> ZarrGroup:
+        """Make a group in it. For a `name` such as "a/b", the groups on the way are made too."""
+        from zarrow._writing.create import member_path, new_group
+
+        path = member_path(self.path, name)
+        return new_group(self._store, path, attrs, self.zarr_format, overwrite)
+
+    def add_array(
+        self, name: str, definition: ArrayDefinition | None = None, **options: Any
+    ) -> ZarrArray:
+        """Make an array in it. `options`, those of `create_array`, go before the `definition`."""
+        from zarrow._writing.create import add_array
+
+        return add_array(self, name, definition, options)
+
+    def remove(self, name: str) -> None:
+        """Delete the member `name`, and everything below it. NotFoundError if there is none."""
+        from zarrow._writing.create import member_path
+
+        store, path = self._store._handle, member_path(self.path, name)
+        _zarrow.remove_node(store, path, self._outermost(), self.zarr_format)
+        # The handle may have consolidated metadata that still lists the member.
+        self._handle = ZarrGroup.open(
+            self._store, self.path, missing_chunks=self._missing_chunks
+        )._handle
+
+    def consolidate(self) -> None:
+        """Copy the metadata of everything below it into one document, which later changes follow."""
+        self._handle = _zarrow.consolidate(self._handle.location)
 
     def tree(self) -> str:
         """Draw everything below it, with shapes, types, chunks, codecs and stored sizes."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from zarrow import _zarrow
+from zarrow._attributes import Attributes
 from zarrow._store import ZarrStore
 from zarrow.errors import NotFoundError, UnsupportedError
 
@@ -14,7 +16,7 @@ Handle = TypeVar("Handle", _zarrow.Array, _zarrow.Group)
 
 
 class Node(Generic[Handle]):
-    """An array or a group, as its metadata stood when it was opened."""
+    """An array or a group, as its metadata stood when it was opened or last changed through it."""
 
     _store: ZarrStore
     _handle: Handle
@@ -51,17 +53,37 @@ class Node(Generic[Handle]):
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """Its attributes."""
-        return self._handle.location.attributes()
+        """Its attributes. A change to this dictionary is stored; assigning one replaces them all."""
+        return Attributes(self)
+
+    @attrs.setter
+    def attrs(self, attributes: Mapping[str, Any]) -> None:
+        # `node.attrs |= more` has stored its change, and assigns the result back.
+        if not (isinstance(attributes, Attributes) and attributes._node is self):
+            self._change_attributes(None, attributes)
+
+    def _change_attributes(self, remove: list[str] | None, values: Mapping[str, Any]) -> None:
+        from zarrow._writing.documents import attributes_text
+
+        text, location = attributes_text(values), self._handle.location
+        self._handle = _zarrow.change_attributes(location, self._outermost(), remove, text)
+
+    def _outermost(self) -> tuple[_zarrow.Store, str]:
+        from zarrow._writing.hierarchy import outermost
+
+        return outermost(self._store)
+
+    @property
+    def _missing_chunks(self) -> str:
+        return "error" if self._handle.location.requires_chunks else "fill"
 
     @property
     def _where(self) -> str:
         return f"{self._store.path.rstrip('/')}/{self.path}" if self.path else self._store.path
 
     def __reduce__(self) -> tuple[Any, ...]:
-        missing_chunks = "error" if self._handle.location.requires_chunks else "fill"
         kind = "array" if isinstance(self._handle, _zarrow.Array) else "group"
-        return _rebuild, (_RECIPE_VERSION, self._store, kind, self.path, missing_chunks)
+        return _rebuild, (_RECIPE_VERSION, self._store, kind, self.path, self._missing_chunks)
 
 
 def _rebuild(version: int, store: ZarrStore, kind: str, path: str, missing_chunks: str) -> Any:

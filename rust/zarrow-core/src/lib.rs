@@ -10,7 +10,7 @@ mod node;
 pub mod plan;
 pub mod simd;
 
-pub use node::{Array, Group, Location, MissingChunks, Node};
+pub use node::{Array, Group, Location, MissingChunks, Node, edit};
 pub use zarrow_store::{Error, ErrorKind, Result, Store, bail, error};
 
 #[cfg(target_endian = "big")]

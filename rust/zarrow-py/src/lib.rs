@@ -7,6 +7,7 @@ mod array;
 mod blocking;
 mod codecs;
 mod dtype;
+mod edit;
 mod errors;
 mod exit;
 mod integers;
@@ -17,6 +18,7 @@ mod output;
 mod pending;
 mod selection;
 mod settings;
+mod source;
 mod store;
 mod strings;
 mod vcf;
@@ -36,5 +38,6 @@ fn _zarrow(module: &Bound<'_, PyModule>) -> PyResult<()> {
     node::register(module)?;
     codecs::register(module)?;
     verify::register(module)?;
+    edit::register(module)?;
     Ok(())
 }

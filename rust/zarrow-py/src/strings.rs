@@ -14,13 +14,14 @@ const PACKED_BYTES: usize = 2 * size_of::<usize>();
 
 /// NumPy 2's string functions, which rust-numpy doesn't bind. None of them needs the GIL.
 #[derive(Clone, Copy)]
-struct Api {
+pub struct Api {
+    pub load: crate::source::Load,
     pack: unsafe extern "C" fn(*mut c_void, *mut c_void, *const c_char, usize) -> c_int,
-    acquire_allocator: unsafe extern "C" fn(*const c_void) -> *mut c_void,
+    pub acquire_allocator: unsafe extern "C" fn(*const c_void) -> *mut c_void,
     release_allocator: unsafe extern "C" fn(*mut c_void),
 }
 
-fn api(py: Python<'_>) -> PyResult<Api> {
+pub fn api(py: Python<'_>) -> PyResult<Api> {
     static API: PyOnceLock<Api> = PyOnceLock::new();
     let load = || {
         let capsule = py
@@ -33,6 +34,7 @@ fn api(py: Python<'_>) -> PyResult<Api> {
         PyResult::Ok(unsafe {
             let slot = |number| table.cast::<*const c_void>().add(number);
             Api {
+                load: *slot(313).cast(),
                 pack: *slot(314).cast(),
                 acquire_allocator: *slot(316).cast(),
                 release_allocator: *slot(318).cast(),
@@ -51,7 +53,7 @@ pub struct StringSink {
 }
 
 /// The descriptor's allocator, locked until this is dropped.
-struct Locked(Api, *mut c_void);
+pub struct Locked(pub Api, pub *mut c_void);
 
 impl Drop for Locked {
     fn drop(&mut self) {

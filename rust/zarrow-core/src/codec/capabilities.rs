@@ -58,7 +58,7 @@ pub(super) fn native(name: &str) -> Option<Capability> {
     Some(Capability {
         name: name.to_owned(),
         reader: Some(Backend::Rust),
-        writes: false,
+        writes: true,
         partial_reads,
     })
 }
@@ -102,12 +102,8 @@ impl Chain {
         let mut all = Vec::new();
         for name in &self.names {
             let bare = canonical_name(name);
-            let kind = self
-                .steps
-                .iter()
-                .find(|step| step.name == bare)
-                .map(|step| &step.kind);
-            all.push(match (kind, native(bare)) {
+            let step = self.steps.iter().find(|step| step.name == bare);
+            all.push(match (step.map(|step| &step.kind), native(bare)) {
                 (Some(Kind::Refused(_)), _) => Capability {
                     reader: None,
                     ..foreign(name)
@@ -115,6 +111,7 @@ impl Chain {
                 (Some(Kind::Fallback { .. }), _) | (_, None) => foreign(name),
                 (_, Some(native)) => Capability {
                     name: name.clone(),
+                    writes: step.is_none_or(super::encode::can_encode),
                     partial_reads: native.partial_reads && partial,
                     ..native
                 },

@@ -35,7 +35,7 @@ impl Checksum {
         let algorithm = match name {
             "crc32" => Algorithm::Crc32,
             "crc32c" => Algorithm::Crc32c,
-"fletcher32" => Algorithm::Fletcher32,
+            "fletcher32" => Algorithm::Fletcher32,
             _ => {
                 let seed = json::optional(configuration, "initval")
                     .map_or(Some(0), |seed| u32::try_from(seed.as_u64()?).ok());
@@ -61,7 +61,7 @@ impl Checksum {
         match &self.algorithm {
             Algorithm::Crc32 => super::deflate::crc32(data),
             Algorithm::Crc32c => crc32c::crc32c(data),
-Algorithm::Fletcher32 => fletcher32(data),
+            Algorithm::Fletcher32 => fletcher32(data),
             Algorithm::Jenkins { seed, prefix } if prefix.is_empty() => lookup3(data, *seed),
             Algorithm::Jenkins { seed, prefix } => lookup3(&[prefix, data].concat(), *seed),
         }

@@ -7,6 +7,7 @@ mod chain;
 mod checksum;
 mod deflate;
 mod elements;
+mod encode;
 pub mod fallback;
 mod filter;
 mod items;
@@ -20,6 +21,7 @@ pub mod zstd;
 
 pub use capabilities::{Backend, Capability, library_capabilities};
 pub use chain::{Body, Chain};
+pub use encode::Encoder;
 pub use items::Items;
 pub use shard::{ShardIndex, Sharding};
 pub use size::Size;

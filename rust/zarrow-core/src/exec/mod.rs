@@ -10,6 +10,7 @@ mod shard;
 mod sink;
 mod span;
 mod verify;
+mod write;
 
 pub use copy::{CopySink, ItemSink, Output};
 pub(crate) use index_cache::IndexCache;
@@ -18,3 +19,5 @@ pub use read::{nominal_bytes, read, read_into, read_items, start};
 pub use sink::{Data, Part, Sink, Window};
 pub use span::Span;
 pub use verify::{Findings, Verification};
+pub(crate) use write::{Held, Lock, assign, cut, encoder};
+pub use write::{Input, ItemSource, ItemVisitor, Source, Strides};

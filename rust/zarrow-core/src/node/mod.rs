@@ -1,6 +1,7 @@
 //! Arrays and groups: finding their documents in a store, and opening them.
 
 mod array;
+pub mod edit;
 mod fetch;
 mod group;
 

@@ -1,0 +1,1 @@
+"""Creating and changing arrays and groups. Loaded on first use."""

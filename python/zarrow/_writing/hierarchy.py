@@ -1,0 +1,52 @@
+"""Finding the groups around a store, whose consolidated metadata must follow its changes."""
+
+import os
+import re
+from urllib.parse import unquote
+from weakref import WeakKeyDictionary
+
+from zarrow import _store, _zarrow
+from zarrow._store import ZarrStore
+from zarrow.errors import ZarrowError
+
+_URL_WITH_PARENT = r"([^/?]+://[^/?]+(?:/[^?]*?)??)/+([^/?]+)/*(\?.*)?"
+
+# Opening a cloud store is slow, and may fetch credentials.
+_parents: WeakKeyDictionary[ZarrStore, tuple[ZarrStore, str] | None] = WeakKeyDictionary()
+
+
+def _open_parent(store: ZarrStore) -> tuple[ZarrStore, str] | None:
+    """The store one folder up, and the name of `store` in it."""
+    kind, arguments = store._recipe
+    if kind == "cached":
+        return _open_parent(arguments[0])
+    if kind not in ("open", "url"):
+        return None
+    target, options = arguments
+    if "://" not in target:
+        resolve = os.path.realpath if ".." in target else os.path.normpath
+        parent, name = os.path.split(resolve(target))
+    elif found := re.fullmatch(_URL_WITH_PARENT, target):
+        parent, name = found[1] + (found[3] or ""), found[2]
+        name = unquote(name) if target.lower().startswith("http") else name
+    else:
+        return None
+    return (_store._open("r+", parent, options, True), name) if name else None
+
+
+def outermost(store: ZarrStore) -> tuple[_zarrow.Store, str]:
+    """The outermost group that holds the root of `store`, and the root's path in it."""
+    names: list[str] = []
+    while store.mode == "r+":
+        try:
+            if store not in _parents:
+                _parents[store] = _open_parent(store)
+            found = _parents[store]
+            if found is None or not _zarrow.is_node(found[0]._handle, ""):
+                break
+        except (ZarrowError, ValueError):
+            # Leave to write in a store needn't reach above it.
+            break
+        store = found[0]
+        names.insert(0, found[1])
+    return store._handle, "/".join(names)

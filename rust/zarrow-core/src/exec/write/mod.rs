@@ -1,0 +1,319 @@
+//! Writing: each stored object that a selection touches is locked, read if part of it stays,
+//! encoded, and replaced whole.
+//!
+//! These functions take the array as they are given it. [`crate::edit`] first makes sure that it is
+//! still the one in the store.
+
+mod chunk;
+mod direct;
+mod lock;
+mod remote;
+mod shard;
+mod source;
+mod unit;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+pub(crate) use lock::{Held, Lock};
+pub use source::{Input, ItemSource, ItemVisitor, Source, Strides};
+use zarrow_store::runtime::Interrupt;
+use zarrow_store::{Admission, PutMode};
+
+use self::chunk::Fill;
+use self::shard::Shard;
+use self::unit::{Outcome, Unit};
+use super::{Job, Span, Tasks, Worker, nominal_bytes};
+use crate::buffer::try_vec;
+use crate::codec::{Body, Encoder};
+use crate::plan::{Coords, Plan, Selection};
+use crate::{Array, Error, ErrorKind, Result, error};
+
+/// The stored objects that change.
+enum Objects {
+    Selected(Plan),
+    /// In a resize: these, of which only the cells within the extents are kept.
+    Cut(Vec<Coords>, Vec<u64>),
+}
+
+struct Write {
+    array: Array,
+    encoder: Arc<Encoder>,
+    objects: Objects,
+    source: Option<Arc<Source>>,
+    fill: Fill,
+    /// Stores nothing, and only finds out whether the write would be refused.
+    rehearsal: bool,
+}
+
+pub(crate) fn encoder(array: &Array) -> Result<Arc<Encoder>> {
+    Encoder::new(array.metadata())
+        .map_err(|error| error.at(array.store().name(), &array.location().document_key()))
+}
+
+/// Gives the cells of `selection` the values of `source`, counting them in `done`. No worker uses
+/// the source once this returns.
+pub(crate) fn assign(
+    array: &Array,
+    selection: &Selection,
+    source: Source,
+    done: &AtomicUsize,
+    interrupt: Interrupt,
+) -> Result<()> {
+    let (encoder, source) = (encoder(array)?, Some(Arc::new(source)));
+    let run = |rehearsal, done: &AtomicUsize| {
+        let objects = Objects::Selected(Plan::new(selection, &array.metadata().grid)?);
+        Write::new(array, &encoder, objects, source.clone(), rehearsal).run(done, interrupt)
+    };
+    if encoder.may_refuse() {
+        run(true, &AtomicUsize::new(0))?;
+    }
+    run(false, done)
+}
+
+/// Gives the fill value to the cells of `objects` that lie past `kept`.
+pub(crate) fn cut(
+    array: &Array,
+    objects: Vec<Coords>,
+    kept: &[u64],
+    rehearsal: bool,
+    interrupt: Interrupt,
+) -> Result<()> {
+    let objects = Objects::Cut(objects, kept.to_vec());
+    Write::new(array, &encoder(array)?, objects, None, rehearsal)
+        .run(&AtomicUsize::new(0), interrupt)
+}
+
+impl Write {
+    fn new(
+        array: &Array,
+        encoder: &Arc<Encoder>,
+        objects: Objects,
+        source: Option<Arc<Source>>,
+        rehearsal: bool,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            array: array.clone(),
+            encoder: Arc::clone(encoder),
+            objects,
+            source,
+            fill: Fill::new(&array.metadata().fill),
+            rehearsal,
+        })
+    }
+
+    fn run(self: Arc<Self>, done: &AtomicUsize, interrupt: Interrupt) -> Result<()> {
+        if self.count() == 0 {
+            return Ok(());
+        }
+        // How many objects are open at once is limited apart from this.
+        let job = Job::new(working_bytes(self.chunk_bytes()), true, |tasks| {
+            if self.array.store().is_direct() {
+                direct::start(self, tasks);
+                Ok(())
+            } else {
+                tasks.feed(remote::write_all(self, tasks.clone()))
+            }
+        });
+        job.wait(&|| {
+            done.store(job.done(), Ordering::Relaxed);
+            interrupt()
+        })
+    }
+
+    fn count(&self) -> usize {
+        match &self.objects {
+            Objects::Selected(plan) => plan.len(),
+            Objects::Cut(objects, _) => objects.len(),
+        }
+    }
+
+    /// Roughly the decoded size of a stored object.
+    fn object_bytes(&self) -> usize {
+        nominal_bytes(
+            &self.encoder.chain,
+            &self.array.metadata().grid.largest_chunk(),
+        )
+    }
+
+    /// Roughly the decoded size of what one task encodes.
+    fn chunk_bytes(&self) -> usize {
+        match &self.encoder.chain.body {
+            Body::Shard(sharding) => nominal_bytes(&sharding.inner, &sharding.chunk_shape),
+            _ => self.object_bytes(),
+        }
+    }
+
+    /// The key of the object numbered `number`, and what changes in it.
+    fn object(&self, number: usize) -> (Arc<str>, Unit) {
+        let metadata = self.array.metadata();
+        let (chunk, kept, selection) = match &self.objects {
+            Objects::Selected(plan) => {
+                let piece = plan.piece(number);
+                (piece.chunk, &metadata.shape, Some(piece.selection))
+            }
+            Objects::Cut(objects, kept) => (objects[number].clone(), kept, None),
+        };
+        let (place, extents) = (
+            (&metadata.grid, &chunk[..]),
+            (&metadata.shape[..], &kept[..]),
+        );
+        (
+            self.array.chunk_key(&chunk).into(),
+            Unit::new(&self.encoder, place, extents, selection),
+        )
+    }
+
+    fn lock(&self, key: &str) -> Lock {
+        Lock::named(self.array.store().identity(key))
+    }
+
+    /// The limit on the size of the object that is there now.
+    fn admission(unit: &Unit) -> Result<Admission> {
+        let chain = &unit.encoder.chain;
+        Ok(match chain.body {
+            // A shard may have gaps of any size.
+            Body::Shard(_) => Admission::unlimited(),
+            _ => Admission::at_most(chain.stored_size(&unit.shape)?.limit().max(1 << 20) as u64),
+        })
+    }
+
+    /// A store's refusal of an object past [`Self::admission`] is damage.
+    fn explain_refusal(&self, error: Error, key: &str) -> Error {
+        if error.kind() != ErrorKind::Memory || !error.cause().contains("at most") {
+            return error;
+        }
+        let cause = error.cause();
+        error!(CorruptChunk, "it is larger than its shape allows: {cause}")
+            .at(self.array.store().name(), key)
+    }
+
+    /// What to ask of the store, if anything.
+    fn request(&self, outcome: Outcome, known_absent: bool) -> Result<Option<Request>> {
+        Ok(match outcome {
+            _ if self.rehearsal => None,
+            Outcome::Unchanged => None,
+            Outcome::Empty => (!known_absent).then_some(Request::Delete),
+            // The store may keep what it is given, so a scratch that is mostly slack isn't. Nor is
+            // one that would be dropped on an I/O thread, which never frees its spares.
+            Outcome::Encoded(bytes)
+                if self.array.store().is_direct()
+                    && bytes.len() >= (self.object_bytes() / 4).max(1 << 20) =>
+            {
+                Some(Request::Put(Bytes::from_owner(Owned(bytes))))
+            }
+            Outcome::Encoded(bytes) => Some(Request::Put(exact_copy(&bytes)?.into())),
+        })
+    }
+
+    async fn send(&self, key: &str, request: Request) -> Result<()> {
+        match request {
+            Request::Put(bytes) => self.array.store().put(key, bytes, PutMode::Replace).await,
+            Request::Delete => self.array.store().delete(key).await,
+        }
+    }
+}
+
+enum Request {
+    Put(Bytes),
+    Delete,
+}
+
+struct Owned(crate::buffer::Scratch);
+
+impl AsRef<[u8]> for Owned {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// The memory that it takes to encode `decoded` bytes.
+fn working_bytes(decoded: usize) -> usize {
+    (decoded.saturating_mul(3) / 2).max(1)
+}
+
+fn exact_copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = try_vec(bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
+/// A closure that many tasks hold, and one of them calls.
+struct Once<F>(std::sync::Mutex<Option<F>>);
+
+impl<F> Once<F> {
+    fn new(work: F) -> Self {
+        Self(Some(work).into())
+    }
+
+    fn take(&self) -> Option<F> {
+        self.0.lock().ok()?.take()
+    }
+}
+
+/// Adds one task.
+fn push_once(
+    tasks: &Tasks,
+    bytes: usize,
+    work: impl FnOnce(&Worker) -> Result<()> + Send + 'static,
+) {
+    let once = Once::new(work);
+    tasks.push(1, bytes, move |_, worker| {
+        once.take().map_or(Ok(()), |work| work(worker))
+    });
+}
+
+/// Changes `unit` on this thread. `stored` is what it holds, if it exists and any of that stays.
+fn rewrite_here(
+    write: &Write,
+    unit: Unit,
+    stored: Option<Span>,
+    worker: &Worker,
+) -> Result<Outcome> {
+    if unit.selection.is_none() && stored.is_none() {
+        return Ok(Outcome::Empty);
+    }
+    let Some(inner) = unit.encoder.inner().cloned() else {
+        return chunk::rewrite(write, &unit, stored.as_ref(), worker);
+    };
+    let shard = Shard::open(unit, inner, stored, worker)?;
+    for number in 0..shard.touched() {
+        worker.check()?;
+        shard.rewrite_chunk(write, number, worker)?;
+    }
+    shard.assemble(write, worker)
+}
+
+/// Changes the object at `key`, a shard's chunks in parallel, and hands the outcome to `finish`.
+fn rewrite(
+    write: &Arc<Write>,
+    (key, unit): (Arc<str>, Unit),
+    stored: Option<Span>,
+    worker: &Worker,
+    finish: impl FnOnce(Outcome, &Worker) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let store = write.array.store().clone();
+    let blame = move |error: Error| error.at(store.name(), &key);
+    let inner = unit.encoder.inner().filter(|_| unit.selection.is_some());
+    let Some(inner) = inner.cloned() else {
+        return finish(
+            rewrite_here(write, unit, stored, worker).map_err(blame)?,
+            worker,
+        );
+    };
+    let shard = Shard::open(unit, inner, stored, worker).map_err(&blame)?;
+    let (count, bytes, write) = (shard.touched(), write.chunk_bytes(), Arc::clone(write));
+    let (left, finish) = (AtomicUsize::new(count), Once::new(finish));
+    worker.tasks().push(count, bytes, move |number, worker| {
+        shard
+            .rewrite_chunk(&write, number, worker)
+            .map_err(&blame)?;
+        let is_last = left.fetch_sub(1, Ordering::AcqRel) == 1;
+        match is_last.then(|| finish.take()).flatten() {
+            Some(finish) => finish(shard.assemble(&write, worker).map_err(&blame)?, worker),
+            None => Ok(()),
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! Changing an array's shape.
+//!
+//! Other tools leave values behind when they shrink an array, and so does a writer that is killed.
+//! So the cells that an array gains are cleared too, before its shape shows them.
+
+use serde_json::Value;
+use zarrow_store::runtime::Interrupt;
+use zarrow_store::{PutMode, key};
+
+use super::consolidate::Change;
+use super::values::refreshed;
+use super::{Outer, layout_lock, lock_documents, put};
+use crate::metadata::json;
+use crate::plan::{Coords, Plan, Selection};
+use crate::{Array, Result, bail, error, exec};
+
+/// Up to this many objects are asked for by name. Beyond it, a listing shows which exist.
+const FEW_OBJECTS: u64 = 64;
+
+/// `array` with another shape. Nothing is stored.
+pub(super) fn reshaped(array: &Array, shape: &[u64]) -> Result<Array> {
+    let mut documents = (*array.location().documents).clone();
+    let node = &mut documents.node;
+    node.insert("shape".into(), shape.into());
+    let lengths = match node.get_mut("chunk_grid") {
+        Some(grid) => grid.get_mut("configuration").and_then(|grid| {
+            let listed = grid.get("chunk_shapes").is_some();
+            grid.get_mut(if listed {
+                "chunk_shapes"
+            } else {
+                "chunk_shape"
+            })
+        }),
+        None => node.get_mut("chunks"),
+    };
+    let lengths = lengths.and_then(Value::as_array_mut).into_iter().flatten();
+    for (lengths, extent) in lengths.zip(shape) {
+        cover(lengths, *extent);
+    }
+    Array::new(array.location().with_documents(documents))
+        .map_err(|error| error!(Value, "{}", error.cause()))
+}
+
+/// Makes one axis's chunk lengths reach `extent`.
+fn cover(lengths: &mut Value, extent: u64) {
+    let count = |value: &Value| json::as_count(value).unwrap_or(0);
+    match lengths {
+        Value::Array(edges) => {
+            let covered = edges.iter().fold(0_u64, |covered, edge| {
+                covered.saturating_add(match edge {
+                    Value::Array(_) => count(&edge[0]).saturating_mul(count(&edge[1])),
+                    _ => count(edge),
+                })
+            });
+            edges.extend((covered < extent).then(|| (extent - covered).into()));
+        }
+        // Some writers give an empty array chunks of no length, which count as one.
+        length if count(length) == 0 => *length = 1.into(),
+        _ => {}
+    }
+}
+
+/// Stores a new shape, and returns the array with it. Its layout must be locked.
+pub(super) async fn publish(array: &Array, outer: &Outer, shape: &[u64]) -> Result<Array> {
+    let (location, store) = (array.location(), array.store());
+    let _held = lock_documents(store, &location.path).await;
+    // Its attributes may have changed meanwhile.
+    let current = Array::new(location.with_documents((*location.current().await?).clone()))?;
+    let resized = reshaped(&current, shape)?;
+    let (path, documents) = (&location.path, &resized.location().documents);
+    put(
+        store,
+        path,
+        documents.file_name(),
+        &documents.node,
+        PutMode::Replace,
+    )
+    .await?;
+    outer
+        .follow(path, documents.format, Change::Edited(documents))
+        .await?;
+    Ok(resized)
+}
+
+/// The place in the grid of the object at `key`, if it is one of the array's.
+fn parse_key(array: &Array, key: &str) -> Option<Coords> {
+    let own = key.strip_prefix(&key::join(&array.location().path, ""))?;
+    let numbers = own.split(['/', '.']).skip_while(|part| *part == "c");
+    let chunk: Coords = numbers
+        .map(|part| part.parse().ok())
+        .collect::<Option<_>>()?;
+    (chunk.len() == array.metadata().shape.len() && array.chunk_key(&chunk) == key).then_some(chunk)
+}
+
+/// The objects that may hold cells of just one of the shapes `before` and `after`. `resized` has
+/// the latter.
+async fn affected(resized: &Array, before: &[u64], after: &[u64]) -> Result<Vec<Coords>> {
+    let grid = &resized.metadata().grid;
+    let changed = || (0..after.len()).filter(|axis| before[*axis] != after[*axis]);
+    let first = |axis: usize| grid.axes[axis].chunk_of(before[axis].min(after[axis]));
+    let widest: Coords = before.iter().zip(after).map(|(a, b)| *a.max(b)).collect();
+    let slab = |axis: usize| {
+        let mut ranges: Vec<_> = grid.counts(&widest).iter().map(|count| 0..*count).collect();
+        ranges[axis].start = first(axis);
+        ranges
+    };
+    let size = |axis| {
+        let lengths = slab(axis).into_iter().map(|range| range.end - range.start);
+        lengths.fold(1, u64::saturating_mul)
+    };
+    let mut objects = Vec::new();
+    if changed().map(size).fold(0, u64::saturating_add) <= FEW_OBJECTS {
+        let cells = crate::plan::Grid::regular(&vec![1; after.len()]);
+        for axis in changed().filter(|axis| size(*axis) > 0) {
+            let plan = Plan::new(&Selection::region(&slab(axis))?, &cells)?;
+            objects.extend(plan.pieces().map(|piece| piece.chunk));
+        }
+        objects.sort_unstable();
+        objects.dedup();
+    } else {
+        let entries = resized.store().list(&resized.location().path, true).await?;
+        objects.extend(
+            entries
+                .iter()
+                .filter_map(|entry| parse_key(resized, &entry.path)),
+        );
+        objects.retain(|chunk| changed().any(|axis| chunk[axis] >= first(axis)));
+    }
+    Ok(objects)
+}
+
+/// Returns the array with the new `shape`. The cells that it gains hold the fill value.
+///
+/// # Errors
+/// `Value` for a shape of another rank; otherwise as [`super::assign`].
+pub fn resize(array: &Array, outer: &Outer, shape: &[u64], interrupt: Interrupt) -> Result<Array> {
+    let (store, path) = (array.store(), &array.location().path);
+    store.check_writable(path)?;
+    let rank = array.metadata().shape.len();
+    if shape.len() != rank {
+        bail!(
+            Value,
+            "the array has {rank} axes, so its shape can't be {shape:?}"
+        );
+    }
+    let begin = async {
+        let held = layout_lock(store, path).exclusive().await;
+        Ok((held, refreshed(array).await?))
+    };
+    let (_held, current) = store.wait(begin, interrupt)?;
+    let (before, resized) = (&current.metadata().shape, reshaped(&current, shape)?);
+    let kept: Vec<u64> = before.iter().zip(shape).map(|(a, b)| *a.min(b)).collect();
+    let objects = store.wait(affected(&resized, before, shape), interrupt)?;
+    let shrinks = kept != *before;
+    // A damaged chunk on the new edge must be found before the shape has changed.
+    if shrinks || exec::encoder(&resized)?.may_refuse() {
+        exec::cut(&resized, objects.clone(), &kept, true, interrupt)?;
+    }
+    let shrunk = shrinks.then(|| store.wait(publish(&current, outer, &kept), interrupt));
+    let shrunk = shrunk.transpose()?;
+    exec::cut(&resized, objects, &kept, false, interrupt)?;
+    match shrunk {
+        Some(shrunk) if kept == shape => Ok(shrunk),
+        _ => store.wait(publish(&current, outer, shape), interrupt),
+    }
+}

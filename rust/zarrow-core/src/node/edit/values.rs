@@ -1,0 +1,137 @@
+//! Writing values through a handle that may be out of date.
+
+use std::sync::atomic::AtomicUsize;
+
+use zarrow_store::runtime::Interrupt;
+
+use super::resize::{publish, reshaped};
+use super::{Outer, layout_lock};
+use crate::exec::{self, Source};
+use crate::plan::{Factor, Selection};
+use crate::{Array, Result, error};
+
+/// What decides how values are stored, in either format. The grid is compared apart.
+const ENCODING_KEYS: [&str; 9] = [
+    "data_type",
+    "fill_value",
+    "codecs",
+    "chunk_key_encoding",
+    "dtype",
+    "order",
+    "filters",
+    "compressor",
+    "dimension_separator",
+];
+
+/// `array` as it is now. It may have been resized, but not replaced.
+pub(super) async fn refreshed(array: &Array) -> Result<Array> {
+    let location = array.location();
+    let documents = location.current().await?;
+    let (then, now) = (&location.documents.node, &documents.node);
+    if then == now {
+        return Ok(array.clone());
+    }
+    let same_encoding = ENCODING_KEYS
+        .iter()
+        .all(|key| then.get(*key) == now.get(*key));
+    let current = Array::new(location.with_documents((*documents).clone()))?;
+    let (then, now) = (array.metadata(), current.metadata());
+    // A rectilinear grid grows with its array.
+    let both_rectilinear = then.object_shape.is_none() && now.object_shape.is_none();
+    let same_grid =
+        then.grid == now.grid || (both_rectilinear && then.shape.len() == now.shape.len());
+    if !(same_encoding && same_grid) {
+        return Err(stale(array, "has been replaced"));
+    }
+    Ok(current)
+}
+
+fn stale(array: &Array, change: &str) -> crate::Error {
+    error!(
+        Stale,
+        "the array {change} since it was opened; open it again"
+    )
+    .at(array.store().name(), &array.location().document_key())
+}
+
+fn fits(selection: &Selection, shape: &[u64]) -> bool {
+    let fits = |factor: &Factor| match factor {
+        Factor::Run(run) => run.position(run.len - 1) < shape[run.axis],
+        Factor::List(list) => list.iter().all(|(coords, _)| {
+            (coords.iter().zip(&list.axes)).all(|(position, axis)| *position < shape[*axis])
+        }),
+    };
+    selection.is_empty() || selection.factors().iter().all(fits)
+}
+
+/// # Errors
+/// `ReadOnly`, or `Unsupported` for the array's type or one of its codecs.
+pub fn check_assignable(array: &Array) -> Result<()> {
+    array.store().check_writable(&array.location().path)?;
+    exec::encoder(array).map(drop)
+}
+
+/// Gives the cells of `selection` the values of `source`, counting them in `done`.
+///
+/// # Errors
+/// Before anything is written: `ReadOnly`; `Unsupported` for a codec; `Value` if one can't store
+/// a value; `Stale` if the array has been replaced, or no longer holds the selection. Later:
+/// `CorruptChunk` if a chunk that is written in part is damaged; those of the store; `Cancelled`.
+pub fn assign(
+    array: &Array,
+    selection: &Selection,
+    source: Source,
+    done: &AtomicUsize,
+    interrupt: Interrupt,
+) -> Result<()> {
+    let (store, path) = (array.store(), &array.location().path);
+    store.check_writable(path)?;
+    let begin = async {
+        let held = layout_lock(store, path).shared().await;
+        Ok((held, refreshed(array).await?))
+    };
+    let (_held, current) = store.wait(begin, interrupt)?;
+    let shape = &current.metadata().shape;
+    if *shape != array.metadata().shape && !fits(selection, shape) {
+        return Err(stale(array, &format!("has been resized to {shape:?}")));
+    }
+    exec::assign(&current, selection, source, done, interrupt)
+}
+
+/// Adds `source`, of `shape`, at the end of `axis`, and returns the longer array. The shape is
+/// changed last, so no reader sees the new cells without their values.
+///
+/// # Errors
+/// As [`assign`], and `Value` unless the other axes have the array's lengths.
+pub fn append(
+    array: &Array,
+    outer: &Outer,
+    (source, shape): (Source, &[u64]),
+    axis: usize,
+    interrupt: Interrupt,
+) -> Result<Array> {
+    let (store, path) = (array.store(), &array.location().path);
+    store.check_writable(path)?;
+    let begin = async {
+        let held = layout_lock(store, path).exclusive().await;
+        Ok((held, refreshed(array).await?))
+    };
+    let (_held, current) = store.wait(begin, interrupt)?;
+    let before = &current.metadata().shape;
+    let agrees = |other: usize| other == axis || before[other] == shape[other];
+    if shape.len() != before.len() || axis >= shape.len() || !(0..shape.len()).all(agrees) {
+        return Err(error!(
+            Value,
+            "values of shape {shape:?} can't be appended along axis {axis} to an array of shape {before:?}"
+        ));
+    }
+    let (mut after, mut region): (_, Vec<_>) = (
+        before.clone(),
+        before.iter().map(|length| 0..*length).collect(),
+    );
+    after[axis] = before[axis].saturating_add(shape[axis]);
+    region[axis] = before[axis]..after[axis];
+    let (longer, selection) = (reshaped(&current, &after)?, Selection::region(&region)?);
+    exec::assign(&longer, &selection, source, &AtomicUsize::new(0), interrupt)?;
+    store.wait(publish(&current, outer, &after), interrupt)
+}
