@@ -107,7 +107,11 @@ def test_a_chunk_of_a_remote_zip_costs_one_request(serve, tmp_path):
 def test_128_requests_are_in_flight_on_one_thread(serve, tmp_path, layout):
     server = serve(write_array(tmp_path, **layout))
     server.on("/c/", fault.gather(128))
-    script = "import sys, zarrow; zarrow.configure(threads=1); print(zarrow.open(sys.argv[1])[:, ::8].sum())"
+    script = """if True:
+        import sys, zarrow
+        zarrow.configure(threads=1)
+        print(zarrow.open(sys.argv[1])[:, ::8].sum())
+    """
     total = subprocess.check_output([sys.executable, "-c", script, server.url])
     assert int(total) == VALUES[:, ::8].sum()
 
