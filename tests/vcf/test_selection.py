@@ -124,6 +124,9 @@ def test_files_however_they_are_saved(vcf, tmp_path, saving):
     [
         ("chr1\t5\t4", "ends before it starts"),
         ("chr1\t5\t2O", "'2O' is not a position"),
+        ("chr1\t\t9", "'' is not a position"),
+        ("\t5\t9", "'' is not a contig"),
+        ("chr1\t5\tNA", "'NA' is not a position"),
         ("chr1,5,9", "separate the columns with tabs"),
         ("chr1\t1.000\t2.000", "'1.000' is not a position"),
     ],
@@ -132,6 +135,18 @@ def test_malformed_files_name_the_line(vcf, tmp_path, line, message):
     (tmp_path / "bad.tsv").write_text(f"chr1\t1\t2\n{line}\n")
     with pytest.raises(ValueError, match=f"bad.tsv.*line 2.*{message}"):
         vcf.select(regions=tmp_path / "bad.tsv")
+
+
+def test_lists_of_sites(vcf, tmp_path):
+    (tmp_path / "sites").write_text("chr1\t100\tA,C\nchr1 1000 rs7\n")
+    (tmp_path / "sites.vcf").write_text("##fileformat=VCFv4.2\n#CHROM\tPOS\n2\t5\t999\tA\tC\n")
+    assert rows(vcf, targets=[tmp_path / "sites", tmp_path / "sites.vcf"]) == [0, 2, 4]
+
+
+def test_an_empty_file_selects_nothing_with_a_warning(vcf, tmp_path):
+    (tmp_path / "empty.bed").touch()
+    with pytest.warns(UserWarning, match="is empty"):
+        assert rows(vcf, regions=tmp_path / "empty.bed") == []
 
 
 def test_missing_files(vcf):

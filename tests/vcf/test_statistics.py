@@ -68,12 +68,20 @@ def test_layouts(tmp_path, layout, ploidy):
         ("i2", 2, 300),
         (">i4", 3, 4),
         ("i8", 1, 4),
+        ("i2", 3, 300),
+        ("i4", 1, 300),
     ],
 )
 def test_widths_and_ploidies(tmp_path, dtype, ploidy, alleles):
     rng = np.random.default_rng(alleles)
     calls = random_genotypes(rng, 30, 101, ploidy, alleles).astype(dtype)
     check_selections(rng, write_store(tmp_path, calls, chunks=(16, 60)), calls)
+
+
+def test_unsigned_genotypes(tmp_path):
+    rng = np.random.default_rng(8)
+    calls = np.abs(random_genotypes(rng, 30, 101, 2, 255)).astype(np.uint8)
+    check_selections(rng, write_store(tmp_path, calls, chunks=(16, 64)), calls)
 
 
 def test_shards(tmp_path):
@@ -141,6 +149,22 @@ def test_thresholds_make_calls_missing(tmp_path, dtype):
     rows, columns = [40, 2, 2, 17], [130, 0, 64, 65]
     assert_statistics(vcf.select(variants=rows, samples=columns), expected[np.ix_(rows, columns)])
     np.testing.assert_array_equal(vcf.call("DP"), depth)
+
+
+def test_thresholds_on_more_than_is_held_at_once(tmp_path):
+    rng = np.random.default_rng(9)
+    block = random_genotypes(rng, 23, 1100)
+    depth = rng.integers(0, 40, block.shape[:2], np.int8)
+    calls, depths = np.tile(block, (200, 5, 1)), np.tile(depth, (200, 5))
+    path = write_store(tmp_path, calls, chunks=(4400, 1000), call_DP=depths)
+    vcf = ZarrVcf.open(path).select(min_dp=4)
+    block = np.where((depth < 4)[..., None] & (block != -2), -1, block)
+    for stats, axis, copies, repeats in (
+        (vcf.variant_stats(), 1, 5, 200),
+        (vcf.sample_stats(), 0, 200, 5),
+    ):
+        for name, counts in vcf_stores.class_counts(block, axis).items():
+            np.testing.assert_array_equal(stats[name], np.tile(counts * copies, repeats))
 
 
 def test_a_threshold_needs_its_field(tmp_path):

@@ -98,7 +98,10 @@ def test_a_server_that_cannot_list(tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            vcf = ZarrVcf.open(f"http://127.0.0.1:{server.server_port}/c.vcz")
+            url = f"http://127.0.0.1:{server.server_port}/c.vcz"
+            twice = ZarrVcf.open([url, url]).select(regions="chr1:520")
+            assert twice.variant_index().tolist() == [5, 6, 9, 66, 67, 70]
+            vcf = ZarrVcf.open(url)
             narrow = vcf.select(regions="chr1:520")
             assert_statistics(narrow, CALLS[[5, 6, 9]])
             assert narrow.variant("ROW").tolist() == [5, 6, 9]

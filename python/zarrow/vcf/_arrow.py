@@ -1,7 +1,6 @@
 """Fields as Arrow tables, with nulls and lists in place of sentinels and padding."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from zarrow.vcf import _fields
 from zarrow.vcf._batches import span_rows
 from zarrow.vcf._fields import Field
 from zarrow.vcf._indexes import Array
+from zarrow.vcf._messages import warn
 from zarrow.vcf._sentinels import FILL, MISSING, convert, find
 from zarrow.vcf._view import View
 
@@ -33,10 +33,9 @@ def _default_fields(view: View) -> list[Field]:
     try:
         info = [name for name in _fields.names(view.cohort) if name.startswith("INFO/")]
     except StoreError as error:
-        warnings.warn(
+        warn(
             f"the table has no INFO fields, as they can't be listed ({error}); "
-            "name them with to_arrow(fields=...)",
-            stacklevel=4,
+            "name them with to_arrow(fields=...)"
         )
         info = []
     fields = _fields.find_all(view.cohort, [*_FIXED_COLUMNS, *info])

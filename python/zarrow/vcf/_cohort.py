@@ -1,9 +1,9 @@
 """Stores joined along variants."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,8 +11,25 @@ from zarrow.vcf._indexes import Array, Index, as_key, compact
 from zarrow.vcf._sentinels import TEXT
 from zarrow.vcf._source import Source
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+_STORES_AT_ONCE = 32
 AMBIGUOUS = -2
 """The position of an ID that several samples share."""
+
+
+def overlapped(work: Callable[[T], R], items: Sequence[T], *, remote: bool) -> list[R]:
+    """Apply `work` to each item: at the same time if they are stores that have to be waited for."""
+    if not remote or len(items) < 2:
+        return [work(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(min(len(items), _STORES_AT_ONCE), "zarrow-stores")
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 class Piece(NamedTuple):
@@ -38,7 +55,13 @@ class Cohort:
         self._names: dict[str, Array] = {}
         self._numberings: dict[tuple[str, Source], Array] = {}
 
+    def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Apply `work` to items that each concern one of the stores."""
+        return overlapped(work, items, remote=any("://" in one.path for one in self.sources))
+
     def check_samples(self) -> None:
+        if len(self.sources) > 1:
+            self.each(lambda source: source.shown, self.sources)
         for source in self.sources[1:]:
             ours, theirs = self.samples, source.names("sample")[as_key(source.shown)]
             if len(ours) != len(theirs):
@@ -54,9 +77,9 @@ class Cohort:
             )
 
     def load(self, names: Iterable[str]) -> None:
-        names = list(names)
-        for source in self.sources:
-            source.load(names)
+        wanted = list(names)
+        lacking = [source for source in self.sources if source.unopened(wanted)]
+        self.each(lambda source: source.load(wanted), lacking)
 
     def has(self, name: str) -> bool:
         return any(source.get(name) is not None for source in self.sources)
@@ -78,7 +101,8 @@ class Cohort:
     def names(self, kind: str) -> Array:
         """Every store's "contig" or "filter" IDs, in order of first appearance."""
         if kind not in self._names:
-            listed = (name for source in self.sources for name in source.names(kind).tolist())
+            stored = self.each(lambda source: source.names(kind), self.sources)
+            listed = (name for names in stored for name in names.tolist())
             self._names[kind] = np.array(list(dict.fromkeys(listed)), TEXT)
         return self._names[kind]
 

@@ -5,6 +5,7 @@ import os
 import sys
 
 from zarrow.errors import NotFoundError
+from zarrow.vcf._messages import warn
 
 _LIST_ENDINGS = (".bed", ".txt", ".tsv", ".tab", ".csv", ".list", ".gz", ".bgz", ".vcf")
 
@@ -40,13 +41,9 @@ def read_text(path: str, what: str) -> str:
     except UnicodeDecodeError as error:
         cause = f"byte {error.start} is not valid"
     else:
+        if not text.strip():
+            warn(f"the {what} file '{path}' is empty")
         if "\0" not in text:
             return text
         cause = "it holds zero bytes"
     raise ValueError(f"the {what} file '{path}' isn't UTF-8 text ({cause}): save it as such")
-
-
-def name_some(names: list[str]) -> str:
-    """Quote the first few names, for a message."""
-    shown = ", ".join(repr(name) for name in names[:10])
-    return shown if len(names) <= 10 else f"{shown} and {len(names) - 10} more"

@@ -6,16 +6,17 @@ import math
 import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
+from zarrow._array import ZarrArray
 from zarrow._group import ZarrGroup
 from zarrow._progress import Callback
 from zarrow._store import Target, ZarrStore
 from zarrow.errors import NotFoundError, StaleSourceError, UnsupportedError
 from zarrow.vcf import _batches, _fields, _regions, _samples, _sentinels, _statistics
-from zarrow.vcf._cohort import Cohort
+from zarrow.vcf._cohort import Cohort, overlapped
 from zarrow.vcf._dosage import Dosage, Missing
 from zarrow.vcf._indexes import Array, Selector, expand, resolve, take
 from zarrow.vcf._regions import Regions
@@ -53,10 +54,10 @@ class ZarrVcf:
 
         The stores of a cohort must have the same samples. Their contigs and filters match by name.
         """
-        if isinstance(target, str | bytes | os.PathLike | ZarrStore | ZarrGroup):
-            sources = [Source.open(target, storage_options)]
-        else:
-            sources = [Source.open(one, storage_options) for one in target]
+        single = isinstance(target, str | bytes | os.PathLike | ZarrStore | ZarrGroup | ZarrArray)
+        targets: list[Any] = [target] if single else list(cast(Iterable[Any], target))
+        remote = any(isinstance(one, str) and "://" in one for one in targets)
+        sources = overlapped(lambda one: Source.open(one, storage_options), targets, remote=remote)
         if not sources:
             raise ValueError("the list of stores is empty")
         cohort = Cohort(sources)

@@ -1,7 +1,6 @@
 """Finding the records that lie in a set of regions."""
 
 import os
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,10 +8,11 @@ from numpy.typing import NDArray
 
 from zarrow._array import ZarrArray
 from zarrow._zarrow import VcfIntervals
-from zarrow.vcf._cohort import Cohort
-from zarrow.vcf._files import name_some, names_a_file, read_text
+from zarrow.vcf._cohort import Cohort, Piece
+from zarrow.vcf._files import names_a_file, read_text
 from zarrow.vcf._indexes import Array, Index, as_key, compact, expand, take
 from zarrow.vcf._lengths import start_lengths
+from zarrow.vcf._messages import name_some, warn
 from zarrow.vcf._source import Source
 
 Regions = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -30,11 +30,13 @@ def choose(cohort: Cohort, rows: Index, regions: Regions, *, overlap: bool) -> I
     intervals, exclude = _parse(regions, cohort.names("contig").tolist())
     if exclude and overlap:
         raise ValueError("only targets can be excluded with '^', not regions")
-    found = [np.empty(0, np.int64)]
-    for piece in cohort.pieces(rows):
+
+    def search(piece: Piece) -> Array:
         hits = _Search(cohort, piece.source, intervals, overlap).among(piece.rows)
-        found.append(expand(take(piece.places, hits)))
-    places = np.sort(np.concatenate(found), kind="stable")
+        return expand(take(piece.places, hits))
+
+    found = cohort.each(search, list(cohort.pieces(rows)))
+    places = np.sort(np.concatenate([np.empty(0, np.int64), *found]), kind="stable")
     if exclude:
         kept = np.ones(len(rows), bool)
         kept[places] = False
@@ -79,10 +81,7 @@ def _report_unknown(unknown: list[str], contigs: list[str]) -> None:
             raise ValueError(
                 f"there is no contig {name!r}: the store spells it {spellings[plain(name)]!r}"
             )
-    warnings.warn(
-        f"unknown contigs match nothing: {name_some(unknown)}; the store has {name_some(contigs)}",
-        stacklevel=5,
-    )
+    warn(f"unknown contigs match nothing: {name_some(unknown)}; the store has {name_some(contigs)}")
 
 
 class _Search:

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from zarrow.vcf._cohort import AMBIGUOUS, Cohort
-from zarrow.vcf._files import name_some, names_a_file, read_text
+from zarrow.vcf._files import names_a_file, read_text
 from zarrow.vcf._indexes import Index, Selector, compact, expand, resolve, take, to_array
+from zarrow.vcf._messages import name_some
 
 Samples = Selector | str | os.PathLike[str]
 

@@ -55,11 +55,15 @@ class Source:
         self._arrays = {name: self._checked(name, n) for name, n in zip(first, nodes, strict=True)}
 
     @classmethod
-    def open(cls, target: Target | ZarrGroup, options: Mapping[str, Any] | None) -> Source:
-        if isinstance(target, ZarrGroup):
-            return cls(target)
+    def open(
+        cls, target: Target | ZarrGroup | ZarrArray, options: Mapping[str, Any] | None
+    ) -> Source:
         try:
-            node = open_node(target, storage_options=options)
+            node = (
+                target
+                if isinstance(target, ZarrGroup | ZarrArray)
+                else open_node(target, storage_options=options)
+            )
         except ZarrowError as error:
             if isinstance(target, str | os.PathLike) and _is_vcf(os.fspath(target), error):
                 name = error.store or os.path.basename(os.fspath(target)).partition("?")[0]
@@ -85,9 +89,12 @@ class Source:
         place = f"'{key}' in {self.path}" if key else self.path
         return MetadataError(f"{place}: {cause}", self.path, key)
 
+    def unopened(self, names: Iterable[str]) -> list[str]:
+        return [name for name in dict.fromkeys(names) if name not in self._arrays]
+
     def load(self, names: Iterable[str]) -> None:
         """Open several arrays at once, so that a remote store is waited for only once."""
-        if new := [name for name in dict.fromkeys(names) if name not in self._arrays]:
+        if new := self.unopened(names):
             for name, node in zip(new, self.group._open_many(new), strict=True):
                 self._arrays[name] = self._checked(name, node)
 

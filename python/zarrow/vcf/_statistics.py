@@ -1,6 +1,5 @@
 """Statistics of the genotypes. Rust reduces them; this divides the work and joins the results."""
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -12,6 +11,7 @@ import numpy as np
 from zarrow._progress import Callback, bar
 from zarrow.vcf import _fields
 from zarrow.vcf._indexes import Array, Index, as_key, take
+from zarrow.vcf._messages import warn
 from zarrow.vcf._view import Calls, View
 
 T = TypeVar("T")
@@ -116,10 +116,9 @@ def allele_counts(view: View, runner: Runner) -> Array:
         counts[as_key(places)] = part.reshape(len(places), width)
         unlisted += extra
     if unlisted:
-        warnings.warn(
+        warn(
             f"{unlisted} alleles in the genotypes have numbers above {width - 1}, the last in "
-            "variant_allele, and are left out of the counts",
-            stacklevel=3,
+            "variant_allele, and are left out of the counts"
         )
     return counts
 

@@ -24,7 +24,7 @@ use crate::{Array, Result, bail, simd};
 /// The genotypes held at once where they can't be reduced as they are decoded.
 const TILE_BYTES: usize = 40 << 20;
 /// The part of a tile that one task reduces.
-const TASK_BYTES: usize = 1 << 20;
+pub(super) const TASK_BYTES: usize = 1 << 20;
 /// The variants that one task tests for equilibrium.
 const TESTS_PER_TASK: usize = 512;
 
@@ -302,7 +302,7 @@ fn cut(range: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Runs `work` on every thread, over ranges of about `step` that together make `0..len`.
-fn in_parallel(
+pub(super) fn in_parallel(
     len: usize,
     step: usize,
     interrupt: Interrupt,

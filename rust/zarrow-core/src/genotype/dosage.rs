@@ -2,15 +2,11 @@
 
 use std::sync::Arc;
 
-use half::f16;
-use zarrow_store::runtime::Interrupt;
-
 use super::layout::Columns;
 use super::reduce::Reducer;
 use super::row::BitRow;
 use super::word::{Call, Lanes};
 use crate::exec::Output;
-use crate::{Result, bail};
 
 /// Writes an `N`-byte code for each call into a matrix of variants by samples.
 pub(super) struct Dosages<const N: usize> {
@@ -158,70 +154,5 @@ impl<const N: usize> Reducer for Dosages<N> {
                 self.uncalled
             };
         }
-    }
-}
-
-/// Replaces the NaNs in each row of `width` dosages with the mean of the row's other values.
-/// The dosages are floats of `size` bytes.
-///
-/// # Errors
-/// `Value` for an unknown size, or `Cancelled`.
-pub fn impute_means(
-    dosages: &mut [u8],
-    size: usize,
-    width: usize,
-    interrupt: Interrupt,
-) -> Result<()> {
-    #[allow(clippy::cast_possible_truncation)] // Rounding to the stored precision is the point.
-    let narrow = |mean: f64| (mean as f32).to_ne_bytes();
-    let row_bytes = size.saturating_mul(width).max(1);
-    for block in dosages.chunks_mut(row_bytes.saturating_mul(((32 << 20) / row_bytes).max(1))) {
-        if interrupt() {
-            bail!(Cancelled, "interrupted");
-        }
-        for row in block.chunks_mut(row_bytes) {
-            match size {
-                2 => impute(
-                    row,
-                    |b| f16::from_ne_bytes(b).into(),
-                    |m| f16::from_f64(m).to_ne_bytes(),
-                ),
-                4 => impute(row, |b| f32::from_ne_bytes(b).into(), narrow),
-                8 => impute(row, f64::from_ne_bytes, f64::to_ne_bytes),
-                _ => bail!(Value, "there is no float of {size} bytes"),
-            }
-        }
-    }
-    Ok(())
-}
-
-fn impute<const N: usize>(
-    row: &mut [u8],
-    read: impl Fn([u8; N]) -> f64,
-    write: impl Fn(f64) -> [u8; N],
-) {
-    let cells = row.as_chunks_mut::<N>().0;
-    if !cells
-        .iter()
-        .fold(false, |any, cell| any | read(*cell).is_nan())
-    {
-        return;
-    }
-    // Several running sums, so that the additions needn't wait for each other.
-    let (mut sums, mut counts) = ([0.0; 8], [0.0; 8]);
-    let mut add = |group: &[[u8; N]]| {
-        for (lane, value) in group.iter().map(|cell| read(*cell)).enumerate() {
-            sums[lane] += if value.is_nan() { 0.0 } else { value };
-            counts[lane] += if value.is_nan() { 0.0 } else { 1.0 };
-        }
-    };
-    let (groups, rest) = cells.as_chunks::<8>();
-    for group in groups {
-        add(group);
-    }
-    add(rest);
-    let mean = write(sums.iter().sum::<f64>() / counts.iter().sum::<f64>());
-    for cell in cells {
-        *cell = if read(*cell).is_nan() { mean } else { *cell };
     }
 }

@@ -47,6 +47,22 @@ impl Integer {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
+    /// Replaces `out` with the values in `bytes` as int8, and returns whether they all fit.
+    pub fn narrow(self, bytes: &[u8], out: &mut Vec<u8>) -> bool {
+        fn fits<T: Copy + Ord + TryInto<i8>>(values: impl Iterator<Item = T> + Clone) -> bool {
+            let extremes = [values.clone().reduce(T::min), values.reduce(T::max)];
+            extremes
+                .iter()
+                .flatten()
+                .all(|&value| value.try_into().is_ok())
+        }
+        out.clear();
+        with_integers!(self, bytes, |values| {
+            out.extend(values.clone().map(|value| value.to_le_bytes()[0]));
+            fits(values)
+        })
+    }
+
     /// Replaces `out` with the values in `bytes`, saturating.
     pub fn widen(self, bytes: &[u8], out: &mut Vec<i32>) {
         fn saturate<T: TryInto<i32> + PartialOrd + Default + Copy>(value: T) -> i32 {

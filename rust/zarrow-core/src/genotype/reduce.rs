@@ -77,28 +77,24 @@ impl Stretch<'_> {
 /// Gives `reducer` the selected calls of `stretch`. `level` must be one this processor has.
 pub(super) fn reduce<R: Reducer>(reducer: &R, stretch: &Stretch, level: Level) {
     let mut local = reducer.begin(stretch.columns);
-    match (&stretch.data, level) {
-        (&(Data::Plain(bytes, integer) | Data::Repeated(bytes, integer)), _)
-            if !suits_planes(integer, stretch.ploidy) =>
-        {
-            plain(reducer, &mut local, stretch, bytes, integer);
+    match level {
+        _ if stretch.ploidy > MAX_PLOIDY => {
+            for &(row, place) in stretch.rows {
+                plain(reducer, &mut local, stretch, row, place);
+            }
         }
         #[cfg(target_arch = "x86_64")]
-        (_, Level::Avx512) => {
-            // SAFETY: the level covers every feature that it enables.
-            unsafe { bits_avx512(reducer, &mut local, stretch) }
-        }
+        // SAFETY: the level covers every feature that it enables.
+        Level::Avx512 => unsafe { bits_avx512(reducer, &mut local, stretch) },
         #[cfg(target_arch = "x86_64")]
-        (_, Level::Avx2) => {
-            // SAFETY: the level covers every feature that it enables.
-            unsafe { bits_avx2(reducer, &mut local, stretch) }
-        }
+        // SAFETY: as above.
+        Level::Avx2 => unsafe { bits_avx2(reducer, &mut local, stretch) },
         _ => bits(reducer, &mut local, stretch, Level::Portable),
     }
     reducer.end(local);
 }
 
-/// Whether such genotypes can be reduced as bit planes.
+/// Whether such genotypes can be reduced from the bit planes that Blosc stores.
 pub(super) fn suits_planes(integer: Integer, ploidy: usize) -> bool {
     integer == Integer::I8 && ploidy <= MAX_PLOIDY
 }
@@ -133,7 +129,7 @@ fn rows<R: Reducer, const P: usize>(
     level: Level,
 ) {
     let mut bits = BitRow::default();
-    let mut scratch = Vec::new();
+    let (mut scratch, mut narrowed) = (Vec::new(), Vec::new());
     for &(row, place) in stretch.rows {
         let Some((samples, offset)) = stretch.locate(row) else {
             continue;
@@ -141,8 +137,17 @@ fn rows<R: Reducer, const P: usize>(
         let packed;
         let (planes, bit) = match &stretch.data {
             Data::Planes(planes) => (planes, offset),
-            Data::Plain(bytes, _) | Data::Repeated(bytes, _) => {
-                let values = &bytes[offset..][..samples.len() * lanes.ploidy()];
+            Data::Plain(bytes, integer) | Data::Repeated(bytes, integer) => {
+                let len = samples.len() * lanes.ploidy();
+                let mut values = &bytes[offset * integer.size()..][..len * integer.size()];
+                if *integer != Integer::I8 {
+                    // Even where some site needs a wide type, most rows don't.
+                    if !integer.narrow(values, &mut narrowed) {
+                        plain(reducer, local, stretch, row, place);
+                        continue;
+                    }
+                    values = &narrowed;
+                }
                 packed = Planes::pack(values, &mut scratch, level);
                 (&packed, 0)
             }
@@ -156,24 +161,29 @@ fn rows<R: Reducer, const P: usize>(
     }
 }
 
+/// Reduces one row call by call.
+#[inline(never)]
 fn plain<R: Reducer>(
     reducer: &R,
     local: &mut R::Local,
     stretch: &Stretch,
-    bytes: &[u8],
-    integer: Integer,
+    row: usize,
+    place: usize,
 ) {
+    let (Data::Plain(bytes, integer) | Data::Repeated(bytes, integer)) = stretch.data else {
+        unreachable!("stored planes are only taken where they can be reduced as bits");
+    };
+    let Some((samples, offset)) = stretch.locate(row) else {
+        return;
+    };
+    let (calls, call_bytes) = (
+        &bytes[offset * integer.size()..],
+        stretch.ploidy * integer.size(),
+    );
     let mut alleles = Vec::new();
-    let call_bytes = stretch.ploidy * integer.size();
-    for &(row, place) in stretch.rows {
-        let Some((samples, offset)) = stretch.locate(row) else {
-            continue;
-        };
-        let calls = &bytes[offset * integer.size()..];
-        for run in stretch.columns.runs(samples.clone()) {
-            let values = &calls[(run.sample - samples.start) * call_bytes..];
-            integer.widen(&values[..run.len * call_bytes], &mut alleles);
-            reducer.plain(local, place, run.place, &alleles, stretch.ploidy);
-        }
+    for run in stretch.columns.runs(samples.clone()) {
+        let values = &calls[(run.sample - samples.start) * call_bytes..];
+        integer.widen(&values[..run.len * call_bytes], &mut alleles);
+        reducer.plain(local, place, run.place, &alleles, stretch.ploidy);
     }
 }

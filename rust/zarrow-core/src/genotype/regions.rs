@@ -148,14 +148,10 @@ impl<'a> RegionParser<'a> {
         let mut first = true;
         let text = text.replace("\r\n", "\n");
         for (index, line) in text.split(['\n', '\r']).enumerate() {
-            let mut fields: Vec<&str> = line
-                .trim_start_matches('\u{feff}')
-                .split_whitespace()
-                .take(if sites { 2 } else { 3 })
-                .collect();
-            for field in &mut fields {
-                *field = field.trim_matches('"');
-            }
+            let fields = split(
+                line.trim_start_matches('\u{feff}'),
+                if sites { 2 } else { 3 },
+            );
             if self.is_remark(&fields) || (std::mem::take(&mut first) && self.is_header(&fields)) {
                 continue;
             }
@@ -168,13 +164,14 @@ impl<'a> RegionParser<'a> {
     fn is_remark(&self, fields: &[&str]) -> bool {
         fields.first().is_none_or(|&word| {
             !self.contigs.contains(word)
-                && (word.starts_with(['#', '@']) || word == "track" || word == "browser")
+                && (word.starts_with(['#', '@'])
+                    || matches!(word.split(' ').next(), Some("track" | "browser")))
         })
     }
 
     fn is_header(&self, fields: &[&str]) -> bool {
         let wordy = |field: &&str| field.starts_with(char::is_alphabetic) && !field.contains(':');
-        fields.len() > 1 && !self.contigs.contains(fields[0]) && fields.iter().all(wordy)
+        fields.len() > 1 && !self.contigs.contains(fields[0]) && fields[1..].iter().all(wordy)
     }
 
     /// The region of one line, or `None` for a BED interval of no length.
@@ -210,9 +207,22 @@ impl<'a> RegionParser<'a> {
     }
 }
 
+/// The first `most` columns. Where there are tabs only they separate, so an empty cell stays one.
+fn split(line: &str, most: usize) -> Vec<&str> {
+    let line = line.trim_end();
+    let fields: Vec<&str> = if line.contains('\t') {
+        line.split('\t').take(most).collect()
+    } else {
+        line.split_whitespace().take(most).collect()
+    };
+    fields.iter().map(|f| f.trim().trim_matches('"')).collect()
+}
+
 /// Whether a third column holds an ID or alleles, as in a list of sites, and not an end.
 fn is_name_or_alleles(field: &str) -> bool {
-    field == "." || field.contains(':') || field.starts_with(char::is_alphabetic)
+    let bases =
+        field.starts_with(['A', 'C', 'G', 'T']) && field.chars().all(|c| "ACGTN*,".contains(c));
+    bases || field == "." || field.contains(':') || field.starts_with("rs")
 }
 
 fn is_digits(text: &str) -> bool {
