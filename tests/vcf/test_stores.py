@@ -160,6 +160,26 @@ def test_stores_join_as_one_cohort(two_stores):
     assert edge.variant_allele()[0, 3:6].tolist() == ["3", "", ""]
 
 
+def test_long_names_survive_reordering(tmp_path):
+    def long(kind, count):
+        return [f"{kind} with a name of more than fifteen bytes {i}" for i in range(count)]
+
+    ids, contigs, alleles = long("sample", 3), long("contig", 2), long("allele", 4)
+    write_store(
+        tmp_path,
+        np.zeros((2, 4, 2), np.int8),
+        contigs=contigs,
+        sample_id=["", *ids],
+        variant_contig=np.int8([1, 0]),
+        variant_allele=np.reshape(alleles, (2, 2)),
+    )
+    vcf = ZarrVcf.open([tmp_path, tmp_path]).select(variants=[3, 0, 2], samples=[ids[2], ids[0]])
+    assert vcf.samples.tolist() == [ids[2], ids[0]]
+    assert vcf.variant_contig().tolist() == [contigs[0], contigs[1], contigs[1]]
+    assert vcf.variant_allele().tolist() == [alleles[2:], alleles[:2], alleles[:2]]
+    assert vcf.to_arrow()["allele"].to_pylist() == vcf.variant_allele().tolist()
+
+
 def test_stores_with_different_samples(tmp_path):
     calls = np.zeros((1, 2, 2), np.int8)
     paths = [write_store(tmp_path / ids, calls, sample_id=list(ids)) for ids in ("ab", "ba")]

@@ -11,7 +11,7 @@ from zarrow.errors import StoreError
 from zarrow.vcf import _fields
 from zarrow.vcf._batches import span_rows
 from zarrow.vcf._fields import Field
-from zarrow.vcf._indexes import Array
+from zarrow.vcf._indexes import Array, gather
 from zarrow.vcf._messages import warn
 from zarrow.vcf._sentinels import FILL, MISSING, convert, find
 from zarrow.vcf._view import View
@@ -57,7 +57,7 @@ def plain_batch(columns: dict[str, Array]) -> Any:
 
 def _column(pa: Any, view: View, field: Field, values: Array) -> Any:
     if field.array == "variant_filter":
-        names = view.cohort.names("filter")[np.nonzero(values)[1]]
+        names = gather(view.cohort.names("filter"), np.nonzero(values)[1])
         return _lists(pa, values.sum(axis=1), _flat(pa, names, None), None)
     if values.dtype == np.float16:
         values = convert(values, np.dtype(np.float32))
@@ -83,7 +83,7 @@ def _unpadded(pa: Any, field: Field, values: Array) -> Any:
         # A record without the field is all missing or all fill, and "." is one missing value.
         absent = missing.all(axis=1) | ((kept.sum(axis=1) <= 1) & (missing | ~kept).all(axis=1))
         kept = kept & ~absent[:, None]
-    return _lists(pa, kept.sum(axis=1), _flat(pa, values[kept], missing[kept]), absent)
+    return _lists(pa, kept.sum(axis=1), _flat(pa, gather(values, kept), missing[kept]), absent)
 
 
 def _flat(pa: Any, values: Array, nulls: Array | None) -> Any:

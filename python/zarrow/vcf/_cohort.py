@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from zarrow.vcf._indexes import Array, Index, as_key, compact
+from zarrow.vcf._indexes import Array, Index, as_key, compact, gather
 from zarrow.vcf._sentinels import TEXT
 from zarrow.vcf._source import Source
 
@@ -63,7 +63,7 @@ class Cohort:
         if len(self.sources) > 1:
             self.each(lambda source: source.shown, self.sources)
         for source in self.sources[1:]:
-            ours, theirs = self.samples, source.names("sample")[as_key(source.shown)]
+            ours, theirs = self.samples, gather(source.names("sample"), as_key(source.shown))
             if len(ours) != len(theirs):
                 difference = f"{len(ours)} samples against {len(theirs)}"
             elif len(differing := np.flatnonzero(ours != theirs)):
@@ -86,7 +86,7 @@ class Cohort:
 
     @property
     def samples(self) -> Array:
-        return self.sources[0].names("sample")[as_key(self.sources[0].shown)]
+        return gather(self.sources[0].names("sample"), as_key(self.sources[0].shown))
 
     @property
     def sample_positions(self) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """Allele dosages."""
 
 import operator
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,7 +22,7 @@ class Dosage:
         self.allele = None if allele is None else operator.index(allele)
         if self.allele is not None and not 0 <= self.allele < 1 << 31:
             raise ValueError(f"allele is 0 for REF, 1 for the first ALT and so on, not {allele}")
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.dtype = cast("np.dtype[Any]", np.dtype(dtype))
         if self.dtype.kind not in "iuf" or self.dtype.itemsize > 8 or not self.dtype.isnative:
             raise TypeError(f"dosages are native integers or floats, not {self.dtype}")
         if self.dtype.kind != "f" and ploidy > np.iinfo(self.dtype).max:

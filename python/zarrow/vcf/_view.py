@@ -10,7 +10,7 @@ from zarrow._array import ZarrArray
 from zarrow._zarrow import VcfCalls
 from zarrow.vcf._cohort import Cohort, Piece
 from zarrow.vcf._fields import GENOTYPES, Field
-from zarrow.vcf._indexes import Array, Index, as_key, take
+from zarrow.vcf._indexes import Array, Index, as_key, gather, indexable, take
 from zarrow.vcf._lengths import start_lengths
 from zarrow.vcf._sentinels import FILL, MISSING, convert, full, sentinel
 from zarrow.vcf._source import Source
@@ -30,7 +30,9 @@ class Calls(NamedTuple):
     def native(self) -> VcfCalls:
         # An array that came from another process may lie unaligned in a network buffer.
         rows, columns = (
-            (index.start, len(index)) if isinstance(index, range) else np.require(index, None, "CA")
+            (index.start, len(index))
+            if isinstance(index, range)
+            else np.require(index, None, ["C", "A"])
             for index in (self.rows, self.columns)
         )
         thresholds = [(array._handle, least) for array, least in self.thresholds]
@@ -53,7 +55,7 @@ class View(NamedTuple):
 
     @property
     def sample_ids(self) -> Array:
-        return self.cohort.samples[as_key(self.samples)]
+        return gather(self.cohort.samples, as_key(self.samples))
 
     def part(self, places: Index) -> "View":
         return View(self.cohort, take(self.rows, places), self.chosen, self.thresholds)
@@ -97,13 +99,13 @@ class View(NamedTuple):
             values = only() if only else None
             if values is not None and values.shape == shape:
                 return _narrow(field, values)
-            out = np.empty(shape, field.dtype)
+            out = np.empty(shape, indexable(field.dtype))
             if values is not None:
-                _place(out, pieces[0].places, values)
+                _place(out, field, pieces[0].places, values)
             else:
                 for piece in pieces:
                     self._read_into(out, field, piece)
-            return _narrow(field, out)
+            return _narrow(field, out.astype(field.dtype, copy=False))
 
         return finish
 
@@ -114,7 +116,7 @@ class View(NamedTuple):
         step = max(1, (32 << 20) // row_bytes // chunk) * chunk
         for start in range(0, len(piece.rows), step):
             part = Piece(piece.source, piece.rows[start:][:step], piece.places[start:][:step])
-            _place(out, part.places, self._start_piece(field, part, False)())
+            _place(out, field, part.places, self._start_piece(field, part, False)())
 
     def _start_piece(self, field: Field, piece: Piece, background: bool) -> Pending:
         source = piece.source
@@ -132,7 +134,8 @@ class View(NamedTuple):
         def finish() -> Array:
             values = array._handle.read(key, "outer") if started is None else started.result()
             if field.array == "variant_contig":
-                return self.cohort.names("contig")[self.cohort.contig_numbers(source, values)]
+                numbers = self.cohort.contig_numbers(source, values)
+                return gather(self.cohort.names("contig"), numbers)
             if field.array == "variant_filter":
                 return self._renumber_filters(source, values)
             if field.array == GENOTYPES and self.thresholds:
@@ -159,9 +162,9 @@ def _narrow(field: Field, values: Array) -> Array:
     return values
 
 
-def _place(out: Array, places: Index, values: Array) -> None:
+def _place(out: Array, field: Field, places: Index, values: Array) -> None:
     """Put `values` at `places`, padded to the width of `out`."""
     values = values.reshape(values.shape + (1,) * (out.ndim - values.ndim))
     if values.shape[1:] != out.shape[1:]:
-        out[as_key(places)] = sentinel(out.dtype, FILL)
+        out[as_key(places)] = sentinel(field.dtype, FILL)
     out[(as_key(places), *map(slice, values.shape[1:]))] = values

@@ -32,7 +32,7 @@ pub fn impute_means(
                 row,
                 |b| f16::from_ne_bytes(b).into(),
                 |m| f16::from_f64(m).to_ne_bytes(),
-            )
+            );
         },
         4 => |row| impute(row, f32::from_ne_bytes, |mean| (mean as f32).to_ne_bytes()),
         8 => |row| impute(row, |b| f64::from_ne_bytes(b) as f32, f64::to_ne_bytes),
