@@ -125,6 +125,14 @@ def test_progress_on_a_terminal():
     os.close(theirs)
 
 
+def test_a_short_query_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", *ZARROW[1:], "vcf", "query", STORE]
+    done = subprocess.run([*command, "-r", "chr1:1", "-s", "S1"], capture_output=True, check=True)
+    imported = {line.split()[-1] for line in done.stderr.decode().splitlines()}
+    assert "zarrow.vcf._text" in imported
+    assert not imported & {"numpy.ma", "concurrent.futures", "pyarrow", "asyncio"}
+
+
 def test_demo():
     text = run("demo").stdout
     assert "500 variants and 100 samples" in text

@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -28,21 +29,26 @@ def span_rows(row_bytes: int) -> int:
 def read_ahead(read: Callable[[View], T], spans: Iterable[View]) -> Iterator[T]:
     """Yield `read(span)` for each span, reading the next in a thread while this one is in use."""
     spans = iter(spans)
-    span = next(spans, None)
-    if span is None:
+    first, second = next(spans, None), next(spans, None)
+    if first is None or second is None:
+        yield from () if first is None else (read(first),)
         return
-    ready = [read(span)]
-    for span in spans:
-        # Imported late, as a short query never needs it.
-        from concurrent.futures import ThreadPoolExecutor
+    # Imported late, as a short query never needs it.
+    from concurrent.futures import ThreadPoolExecutor
 
-        process, pool = os.getpid(), ThreadPoolExecutor(1, "zarrow-read-ahead")
-        future = pool.submit(read, span)
-        pool.shutdown(wait=False)
+    # One thread does every read, so that the allocator reuses the same memory for each.
+    process, pool = os.getpid(), ThreadPoolExecutor(1, "zarrow-read-ahead")
+    try:
+        ready = [pool.submit(read, first).result()]
+        for span in chain([second], spans):
+            # The thread doesn't follow a fork, so a child that resumes here reads for itself.
+            future = pool.submit(read, span) if os.getpid() == process else None
+            yield ready.pop()
+            ready.append(future.result() if future and os.getpid() == process else read(span))
         yield ready.pop()
-        # The thread doesn't follow a fork, so a child that resumes here reads for itself.
-        ready.append(future.result() if os.getpid() == process else read(span))
-    yield ready.pop()
+    finally:
+        if os.getpid() == process:
+            pool.shutdown(wait=False)
 
 
 def batches(

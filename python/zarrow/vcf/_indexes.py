@@ -1,5 +1,6 @@
 """Positions along the variant or sample axis: a range where possible, else an array."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
@@ -50,7 +51,8 @@ def resolve(selector: Selector, length: int, noun: str) -> Index:
 
 def to_array(values: Any) -> Array:
     """Convert like `np.asarray`, but take sets and generators too."""
-    if isinstance(values, np.ma.MaskedArray) and values.dtype == bool:
+    # Naming np.ma imports it, which is slow; a masked array can exist only once that has happened.
+    if "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray) and values.dtype == bool:
         # A comparison with a missing value selects nothing, whatever the sentinel would give.
         return np.asarray(values.filled(False))
     if isinstance(values, set | frozenset):

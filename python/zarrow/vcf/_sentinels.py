@@ -35,7 +35,7 @@ def find(values: Array, which: int) -> NDArray[np.bool_]:
     return np.zeros(values.shape, bool)
 
 
-def mask(values: Array) -> np.ma.MaskedArray[Any, Any]:
+def mask(values: Array) -> Array:
     """Mask both the missing values and the padding."""
     return np.ma.MaskedArray(values, find(values, MISSING) | find(values, FILL))
 
