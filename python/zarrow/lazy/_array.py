@@ -323,7 +323,9 @@ class LazyArray(NDArrayOperatorsMixin):
         self._reader = Reader(state["source"], state["cache_bytes"], state["batch_chunks"])
         # If the source now says otherwise, the first read reports that it has changed.
         self._reader.description.fingerprint = state["fingerprint"]
-        self._view = View(self._reader.grid, state["axes"])
+        # Out-of-band pickles, as Dask sends, leave arrays unaligned in the message's buffer.
+        axes = [axis.copy() if isinstance(axis, np.ndarray) else axis for axis in state["axes"]]
+        self._view = View(self._reader.grid, tuple(axes))
 
     def __repr__(self) -> str:
         return (
