@@ -52,6 +52,8 @@ for path in sys.argv[1:]:
     cohort = zarrow.ZarrVcf.open(path)
     counts = sgkit.count_variant_alleles(dataset).variant_allele_count
     np.testing.assert_array_equal(counts, cohort.allele_counts())
+    blocks = zarrow.open(path)["call_genotype"].to_dask("1kB")
+    np.testing.assert_array_equal(zarrow.as_zarr(blocks, "copy", overwrite=True)[:], cohort.genotypes())
     sgkit.variables.validate(dataset, "variant_allele", "variant_position", "sample_id")
     assert dataset.variant_allele.values.astype(str).tolist() == cohort.variant_allele().tolist()
     assert cohort.samples[0] in repr(sgkit.display_genotypes(dataset))
@@ -68,10 +70,12 @@ for path in sys.argv[1:]:
 
 
 @pytest.mark.full
-def test_sgkit_agrees_with_our_statistics():
+def test_sgkit_agrees_with_our_statistics(tmp_path):
     """This also runs the oldest xarray and Dask that we support, which sgkit pins."""
     paths = [str(STORES[0]), str(ROOT / "tests/vcf/data/v0.5-zarr3.vcz.zip")]
     python = ROOT / ".venv-sgkit/bin/python"
-    done = subprocess.run([python, "-c", IN_SGKIT, *paths], capture_output=True, text=True)
+    done = subprocess.run(
+        [python, "-c", IN_SGKIT, *paths], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert done.stdout.splitlines() == paths

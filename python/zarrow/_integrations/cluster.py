@@ -1,7 +1,10 @@
-"""Keeps several Dask workers on one machine from each using all of its cores."""
+"""What it takes to behave well in a Dask worker."""
 
 import os
+import pickle
 import sys
+from functools import cached_property
+from typing import Any
 
 from zarrow._settings import configure
 
@@ -25,3 +28,32 @@ def share_cores() -> None:
     if threads:
         _settled_process = os.getpid()
         configure(threads=min(threads, configure()["threads"]))
+
+
+class Parcel:
+    """Carries an array to another process, where it is opened on first use.
+
+    Opening makes requests, and can fail. While Dask is unpickling a message, the one would stall
+    the worker and the other would end it; within a task, the error reaches the caller.
+    """
+
+    _pickled: bytes
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, len(array.shape)
+
+    @cached_property
+    def array(self) -> Any:
+        """The array itself."""
+        return pickle.loads(self._pickled)
+
+    def __getitem__(self, selection: Any) -> Any:
+        return self.array[selection]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self).copy()
+        if "array" in state:
+            # Dask's own pickler also takes the lambdas that a lazy array may hold.
+            state["_pickled"] = sys.modules.get("cloudpickle", pickle).dumps(state.pop("array"))
+        return state

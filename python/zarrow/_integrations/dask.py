@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from zarrow._extras import require
+from zarrow._integrations.cluster import Parcel
 from zarrow._progress import Callback
 
 # A guess at the memory that one string or bytes value takes.
@@ -26,7 +27,7 @@ def to_dask(array: Any, chunks: Any = "auto") -> Any:
     blocks = dask_array.core.normalize_chunks(_block_shape(array, chunks), array.shape)
     identity = getattr(array, "fingerprint", array)
     return dask_array.from_array(
-        array,
+        Parcel(array),
         blocks,
         name=f"zarrow-{require('dask.base', 'dask').tokenize(identity, blocks)}",
         fancy=False,
@@ -79,18 +80,18 @@ def _joined(lengths: int | Sequence[int], count: int) -> int | tuple[int, ...]:
     return tuple(sum(lengths[at : at + count]) for at in range(0, len(lengths), count))
 
 
-class _Destination:
+class _Destination(Parcel):
     """An array to write to, under a new name each time, so that Dask never skips a write."""
 
     def __init__(self, array: Any) -> None:
-        self._array = array
+        super().__init__(array)
         self._token = uuid.uuid4().hex
 
     def __dask_tokenize__(self) -> str:
         return self._token
 
     def __setitem__(self, selection: Any, values: Any) -> None:
-        self._array[selection] = values
+        self.array[selection] = values
 
 
 def aligned(source: Any, unit: Sequence[Any]) -> Any:

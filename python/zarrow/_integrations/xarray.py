@@ -15,6 +15,7 @@ from xarray.backends.store import StoreBackendEntrypoint
 from xarray.core import indexing
 
 from zarrow import MetadataError, ZarrArray, ZarrGroup, ZarrowError, ZarrStore, open_group
+from zarrow._integrations.cluster import Parcel
 
 _SUFFIXES = (".zarr", ".vcz", ".zarr.zip", ".vcz.zip")
 _VCF_ARRAYS = {"variant_contig", "variant_position", "variant_allele"}
@@ -25,16 +26,16 @@ class _Values(BackendArray):
     """An array that xarray indexes lazily."""
 
     def __init__(self, array: ZarrArray, dtype: np.dtype[Any]) -> None:
-        self._array = array
+        self._parcel = Parcel(array)
         self.shape = array.shape
         self.dtype = dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        read: Any = self._array
+        read = self._parcel.array
         if isinstance(key, indexing.OuterIndexer):
-            read = self._array.oindex
+            read = read.oindex
         elif isinstance(key, indexing.VectorizedIndexer):
-            read = self._array.vindex
+            read = read.vindex
         values = indexing.explicit_indexing_adapter(
             key, self.shape, indexing.IndexingSupport.VECTORIZED, read.__getitem__
         )
