@@ -145,18 +145,23 @@ def test_a_server_that_cannot_list_or_forbids_what_it_lacks(zarr_format, absent,
     assert zarrow.open(url).children(recursive=True) == [("a", "group"), ("a/b", "array")]
 
 
-@pytest.mark.parametrize("evidence", ["etags", "dates", None])
+@pytest.mark.parametrize("evidence", ["etags", "nginx", "dates", None])
 @pytest.mark.parametrize("moment", ["between reads", "between index and data"])
-def test_a_replaced_shard_is_never_read_by_the_old_index(evidence, moment, tmp_path, serve):
+def test_a_replaced_shard_is_never_read_by_the_old_index(
+    evidence, moment, tmp_path, serve, monkeypatch
+):
     """The new shard has the size and the date of the old, and its chunks in other places."""
     files = written(np.ones(8, "u1"), chunks=(2,), shards=(8,), compressors=None)
     old = pack_shard([b"\1\1", b"\2\2", b"\3\3", None], checksum=True)
     new = pack_shard([None, b"\4\4", b"\5\5", b"\6\6"], checksum=True)
     path = write_folder(tmp_path, files | {"c/0": old}) / "c/0"
-    server = serve(tmp_path, etags=evidence == "etags", dates=evidence == "dates")
+    server = serve(tmp_path, etags=evidence in ("etags", "nginx"), dates=bool(evidence))
     # Ahead of the clock, so that it is as recent however slowly this runs.
-    moment_written = (path.stat().st_mtime + 600,) * 2
+    moment_written = (int(path.stat().st_mtime) + 600,) * 2
     os.utime(path, moment_written)
+    if evidence == "nginx":
+        tag = f'"{int(moment_written[0]):x}-{len(old):x}"'
+        monkeypatch.setattr("support.fault_server.etag_of", lambda data: tag)
 
     def replace():
         path.write_bytes(new)

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::ops::Range;
+use std::time::UNIX_EPOCH;
 
 use flate2::write::MultiGzDecoder;
 use reqwest::header::{
@@ -141,29 +142,31 @@ impl Answer {
                 .trim_end_matches("-gzip")
                 .to_owned()
         };
-        let dated = || {
-            // A date counts whole seconds, so a recent one may stay the same through another write.
-            let now = httpdate::parse_http_date(header(self.response.headers(), DATE)?).ok()?;
-            if now
-                .duration_since(self.entry.last_modified?)
-                .ok()?
-                .as_secs()
-                < 2
-            {
-                return None;
-            }
-            Some(format!(
-                "{} {}",
-                header(self.response.headers(), LAST_MODIFIED)?,
-                size?
-            ))
+        let headers = self.response.headers();
+        let etag = self.entry.etag.as_deref().map(tag);
+        // nginx makes its tag of the date and the size.
+        let is_dated = |etag: &str| {
+            let since = self
+                .entry
+                .last_modified
+                .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+            since.is_some_and(|since| etag.starts_with(&format!("{:x}-", since.as_secs())))
         };
-        self.entry
-            .etag
-            .as_deref()
-            .map(tag)
-            .or_else(dated)
-            .map(Version)
+        if etag.as_deref().is_some_and(|etag| !is_dated(etag)) {
+            return etag.map(Version);
+        }
+        // A date counts whole seconds, so a recent one may stay the same through another write.
+        let now = httpdate::parse_http_date(header(headers, DATE)?).ok()?;
+        if now
+            .duration_since(self.entry.last_modified?)
+            .ok()?
+            .as_secs()
+            < 2
+        {
+            return None;
+        }
+        let dated = || Some(format!("{} {}", header(headers, LAST_MODIFIED)?, size?));
+        etag.or_else(dated).map(Version)
     }
 
     /// Takes `range` from the body, which must cover it.
