@@ -195,6 +195,15 @@ def test_a_blosc_header_or_table_that_lies(layout, at, word, places):
         assert_refused(target, key, match="blosc")
 
 
+def test_a_folder_or_file_in_the_wrong_place_is_no_absent_chunk(tmp_path):
+    document = stored("raw")[1]["zarr.json"]
+    array = zarrow.open(write_folder(tmp_path, {"zarr.json": document, "c/0/0/0": b"", "c/1": b""}))
+    with pytest.raises(zarrow.StoreError, match=r"c/0/0.*it is a folder"):
+        array[0]
+    with pytest.raises(zarrow.StoreError, match=r"c/1/0.*a file is where"):
+        array[16]
+
+
 def test_every_way_to_read_reports_damage(tmp_path):
     _, files, key = stored("zstd")
     array = zarrow.open(write_folder(tmp_path, files | {key: files[key][:-1]}))

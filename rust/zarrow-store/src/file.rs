@@ -65,6 +65,20 @@ pub struct FileBlob {
 impl FileBlob {
     /// `None` if nothing, or a folder, is at `path`.
     pub fn open(path: &Path, counters: &Arc<Counters>) -> Result<Option<Self>> {
+        Self::open_or(path, counters, |_| Ok(None))
+    }
+
+    /// As [`Self::open`], where a folder in the file's place, or a file in its folder's, is damage.
+    pub fn open_strictly(path: &Path, counters: &Arc<Counters>) -> Result<Option<Self>> {
+        Self::open_or(path, counters, |cause| bail!(Store, "{cause}"))
+    }
+
+    fn open_or(
+        path: &Path,
+        counters: &Arc<Counters>,
+        misplaced: impl FnOnce(&str) -> Result<Option<Self>>,
+    ) -> Result<Option<Self>> {
+        const FOLDER: &str = "it is a folder, where a file belongs";
         let mut options = OpenOptions::new();
         options.read(true);
         // Opening a named pipe would wait for its writer. The flag means nothing to a real file.
@@ -76,14 +90,18 @@ impl FileBlob {
             Err(cause) if is_absent(&cause) && path.is_symlink() => {
                 bail!(Store, "it is a symbolic link to a file that isn't there")
             }
-            Err(cause) if is_absent(&cause) || path.is_dir() => return Ok(None),
+            Err(cause) if cause.kind() == IoKind::NotADirectory => {
+                return misplaced("a file is where one of its folders belongs");
+            }
+            Err(cause) if is_absent(&cause) => return Ok(None),
+            Err(_) if path.is_dir() => return misplaced(FOLDER),
             Err(cause) => return Err(failed("open the file", &cause)),
         };
         let metadata = file
             .metadata()
             .map_err(|cause| failed("inspect the file", &cause))?;
         if metadata.is_dir() {
-            return Ok(None);
+            return misplaced(FOLDER);
         }
         if !metadata.is_file() {
             bail!(Store, "it isn't a regular file");

@@ -198,7 +198,10 @@ impl Backend for Local {
     }
 
     fn open_blob(&self, key: &str, _admission: &Admission) -> Result<Option<Box<dyn Blob>>> {
-        Ok(self.open(key)?.map(|blob| Box::new(blob) as _))
+        let blob = FileBlob::open_strictly(&self.request(key)?, &self.counters)?;
+        Ok(blob
+            .filter(|_| !is_temporary(key))
+            .map(|blob| Box::new(blob) as _))
     }
 
     fn identity(&self, key: &str) -> Option<String> {
