@@ -289,6 +289,12 @@ def test_consolidated_metadata_cannot_lead_out_of_the_store(tmp_path, serve):
             zarrow.open(target)["../secret"]
 
 
+def test_a_zip_entry_that_is_absolute_below_the_enclosing_folder(tmp_path):
+    path = write_zip(tmp_path / "a.zip", {"top/zarr.json": "{}", "top/\\x": ""})
+    with pytest.raises(zarrow.StoreError, match="absolute path"):
+        zarrow.ZarrStore.open(path)
+
+
 def test_a_rectilinear_grid_of_very_many_chunks_can_be_read(tmp_path):
     grid = {"name": "rectilinear", "configuration": {"chunk_shapes": [[[1, 10**12]]]}}
     write_array(tmp_path, v3_document((10**12,), chunk_grid=grid), {"c/5": np.uint8(9).tobytes()})

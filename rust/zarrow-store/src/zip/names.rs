@@ -30,6 +30,8 @@ pub fn key(name: String) -> Result<Option<String>> {
         matches!(name.as_bytes(), [letter, b':', b'/' | b'\\', ..] if letter.is_ascii_alphabetic());
     let escapes = has_drive
         || name.starts_with(['/', '\\'])
+        // Such a key would be absolute once its folder is taken for the root.
+        || name.contains("/\\")
         || name.contains('\0')
         || name.split(['/', '\\']).any(|part| part == "..");
     // Some tools record the root as a folder named "/".
