@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import subprocess
 import sys
 import textwrap
@@ -10,11 +11,13 @@ import numcodecs
 import numpy as np
 import pytest
 
+import zarrow
 from support.arrays import v2_document, v3_document, write_array
 from support.backends import write_folder, write_zip
 from support.fault_server import hang, stall, status
 from support.isolated import isolated
 from support.seeds import written
+from support.vcf_stores import write_store
 
 MIB = 1 << 20
 
@@ -47,7 +50,7 @@ def use_numcodecs(slow):
 def test_ctrl_c_in_each_kind_of_long_read(slow, tmp_path):
     empty = write_array(tmp_path / "empty", v3_document((10**13,), (10**6,)))
     code = """
-import asyncio, zarrow.lazy, zarrow._cli.verify
+import asyncio, collections
 array = zarrow.open(slow)
 for call in (
     lambda: array[:, 0],
@@ -55,6 +58,7 @@ for call in (
     lambda: array.read(np.s_[:, 0], progress=lambda done, total: None),
     lambda: asyncio.run(array.read_async(np.s_[:, 0])),
     lambda: sum(1 for _ in array.iter_chunks()),
+    lambda: collections.deque(zarrow.open(empty).iter_chunks(), 0),
     lambda: array.lazy().sum(),
     lambda: zarrow.open(empty)[:: 10**6],
     lambda: zarrow._zarrow.Verification(array._handle).run(lambda done: None),
@@ -80,6 +84,38 @@ for number in range(3):
 interrupted(lambda: zarrow.open(f"{url}/silent", storage_options={"timeout": 600}))
 """
     isolated(INTERRUPT + code, url=server.url, per_object=per_object)
+
+
+def test_ctrl_c_in_a_series_of_short_jobs(tmp_path):
+    """With a sample chosen twice, genotypes are reduced tile by tile."""
+    calls = np.zeros((1, 20_000, 2), "i1")
+    path = write_store(tmp_path, calls, chunks=(1000, 20_000))
+    for document in [*path.glob("call_*/.zarray"), *path.glob("variant_*/.zarray")]:
+        array = json.loads(document.read_text())
+        array["shape"][0] = 10**7
+        document.write_text(json.dumps(array))
+    code = (
+        "interrupted(zarrow.ZarrVcf.open(path).select(samples=np.arange(20_000) // 2).sample_stats)"
+    )
+    isolated(INTERRUPT + code, path=path)
+
+
+def test_a_large_absent_chunk_is_filled_in_pieces_that_can_be_interrupted(tmp_path):
+    array = zarrow.open(
+        write_array(tmp_path, v3_document((3, 5 * MIB + 1), data_type="int16", fill_value=258))
+    )
+    for selection in (..., np.s_[::-1, 1:], np.s_[[2, 0, 2], ::2]):
+        assert (array[selection] == 258).all()
+    code = """
+        out = np.zeros(4 << 30, "u1")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        array = zarrow.open(path)
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        raised(KeyboardInterrupt, lambda: array.read(out=out))
+        assert out[-1] == 0
+    """
+    path = write_array(tmp_path, v3_document((4 << 30,), fill_value=7))
+    isolated(code, memory=6 << 30, path=path)
 
 
 def test_nothing_writes_to_the_output_after_an_interrupt(slow):

@@ -137,11 +137,12 @@ def test_keys_that_no_read_uses_are_noted(tmp_path, verify):
     assert "note: b: not checked" in notes
 
 
-def test_broken_links(tmp_path, verify):
-    write_array(tmp_path, v3_document((2, 2), (1, 1)), {"c/0/0": b"a"})
+def test_broken_links_and_misplaced_folders(tmp_path, verify):
+    write_array(tmp_path, v3_document((2, 3), (1, 1)), {"c/0/0": b"a"})
     (tmp_path / "c/0/1").symlink_to("gone")
     (tmp_path / "c/1").symlink_to("gone")
-    assert list(verify(tmp_path)[0]) == ["c/1", "c/0/1"]
+    (tmp_path / "c/0/2").mkdir()
+    assert list(verify(tmp_path)[0]) == ["c/1", "c/0/1", "c/0/2"]
 
 
 def test_a_group_that_cannot_be_listed_does_not_pass(tmp_path, serve, verify):

@@ -1,9 +1,10 @@
 //! Running Rust work with the GIL released and Ctrl-C live.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::time::Instant;
 
 use pyo3::prelude::*;
-use zarrow_store::runtime::Interrupt;
+use zarrow_store::runtime::{INTERRUPT_INTERVAL, Interrupt};
 
 use crate::errors::OrRaise;
 
@@ -24,11 +25,14 @@ pub fn blocking_with<T: Send>(
 ) -> PyResult<T> {
     let (result, raised) = py.detach(|| {
         let raised = RefCell::new(None);
+        let asked = Cell::new(Instant::now());
         let interrupt = || {
-            if raised.borrow().is_none() {
+            // Asking means waiting for the GIL, so it is done only now and then.
+            if raised.borrow().is_none() && asked.get().elapsed() >= INTERRUPT_INTERVAL / 2 {
                 *raised.borrow_mut() =
                     crate::exit::attach(|py| py.check_signals().and_then(|()| report(py)).err())
                         .flatten();
+                asked.set(Instant::now());
             }
             raised.borrow().is_some()
         };

@@ -153,6 +153,7 @@ impl Destination {
         if let Some(items) = &self.items {
             let mut objects = array.cast::<PyArrayDyn<Py<PyAny>>>()?.try_readwrite()?;
             for (object, value) in objects.as_slice_mut()?.iter_mut().zip(items.take()) {
+                py.check_signals()?;
                 *object = PyBytes::new(py, &value).into_any().unbind();
             }
         }

@@ -152,6 +152,8 @@ impl ChunkIterator {
         &mut self,
         py: Python<'py>,
     ) -> PyResult<Option<(Bound<'py, PyTuple>, Bound<'py, PyAny>)>> {
+        // `list(chunks)` runs no Python code that would.
+        py.check_signals()?;
         let now = zarrow_store::process::generation();
         if std::mem::replace(&mut self.generation, now) != now {
             self.ahead.clear();

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{Data, Part, Sink, Window};
 use crate::buffer::{Scratch, try_vec};
+use crate::codec::Check;
 use crate::codec::blosc::Planes;
 use crate::{Result, bail};
 
@@ -12,6 +13,8 @@ use crate::{Result, bail};
 const EXPAND_RUN: usize = 64;
 /// Below one element in this many, picking bits beats unshuffling the block.
 const PICK_SPARSITY: usize = 48;
+/// Fill values written between two looks at the interrupt.
+const FILL_BYTES: usize = 8 << 20;
 
 /// A buffer that many threads write, each to bytes of its own.
 pub struct Output {
@@ -71,6 +74,26 @@ impl CopySink {
         unsafe { self.out.slice(offset, len) }
     }
 
+    fn fill(&self, part: &Part, elements: Range<usize>) {
+        let size = self.fill.len();
+        let uniform = self.fill.iter().all(|byte| *byte == self.fill[0]);
+        let pattern = if uniform {
+            Vec::new()
+        } else {
+            self.fill
+                .repeat(part.layout.run_len().min(4096_usize.div_ceil(size)))
+        };
+        part.for_each_run(elements, |_, out, len| {
+            let run = self.place(out * size, len * size);
+            if uniform {
+                run.fill(self.fill[0]);
+            } else {
+                run.chunks_mut(pattern.len())
+                    .for_each(|piece| piece.copy_from_slice(&pattern[..piece.len()]));
+            }
+        });
+    }
+
     fn copy(&self, part: &Part, elements: Range<usize>, bytes: &[u8]) {
         match part.layout.run_len() * self.fill.len() {
             1 => self.copy_runs::<1>(part, elements, bytes),
@@ -126,24 +149,21 @@ impl Sink for CopySink {
     }
 
     fn absent(&self, part: &Part) -> Result<()> {
-        let size = self.fill.len();
-        let uniform = self.fill.iter().all(|byte| *byte == self.fill[0]);
-        let pattern = if uniform {
-            Vec::new()
-        } else {
-            self.fill
-                .repeat(part.layout.run_len().min(4096_usize.div_ceil(size)))
-        };
-        part.for_each_run(part.layout.extent(), |_, out, len| {
-            let run = self.place(out * size, len * size);
-            if uniform {
-                run.fill(self.fill[0]);
-            } else {
-                run.chunks_mut(pattern.len())
-                    .for_each(|piece| piece.copy_from_slice(&pattern[..piece.len()]));
-            }
-        });
+        self.fill(part, part.layout.extent());
         Ok(())
+    }
+
+    fn absent_with(&self, part: &Part, check: Check) -> Result<()> {
+        let extent = part.layout.extent();
+        let pieces = (part.layout.selected() * self.fill.len()).div_ceil(FILL_BYTES);
+        if pieces <= 1 {
+            return self.absent(part);
+        }
+        let step = extent.len().div_ceil(pieces);
+        extent.clone().step_by(step).try_for_each(|start| {
+            self.fill(part, start..extent.end.min(start + step));
+            check()
+        })
     }
 
     fn accept(&self, part: &Part, window: &Window) -> Result<()> {

@@ -340,6 +340,10 @@ impl Job {
             );
         }
         let (tasks, shared) = (&self.tasks, &*self.tasks.0);
+        // Or a long series of short jobs would never ask.
+        if interrupt() {
+            tasks.fail(error!(Cancelled, "interrupted"));
+        }
         let worker = Worker {
             tasks,
             interrupt: Some((interrupt, Cell::new(Instant::now()))),
@@ -463,7 +467,9 @@ mod tests {
             });
             Ok(())
         });
-        assert_eq!(job.wait(&|| true).unwrap_err().kind(), ErrorKind::Cancelled);
+        let asked = Cell::new(false);
+        let failure = job.wait(&|| asked.replace(true)).unwrap_err();
+        assert_eq!(failure.kind(), ErrorKind::Cancelled);
         assert_eq!(running.load(Ordering::SeqCst), 0);
     }
 }

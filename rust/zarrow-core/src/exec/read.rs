@@ -255,7 +255,8 @@ impl Place {
                 NotFound,
                 "the chunk is absent, and missing_chunks is \"error\""
             )),
-            (None, _) => part(selection).and_then(|part| place.read.sink.absent(&part)),
+            (None, _) => part(selection)
+                .and_then(|part| place.read.sink.absent_with(&part, &|| worker.check())),
             (Some(stored), Body::Shard(sharding)) => {
                 return shard::read(&place, sharding, &selection, stored, worker)
                     .map_err(|error| place.blame(error));

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::codec::Items;
 use crate::codec::blosc::Planes;
+use crate::codec::{Check, Items};
 use crate::plan::{Coords, Layout, Selection};
 
 /// What a read takes from one chunk: an inner chunk, if there are shards, but a whole shard where
@@ -78,6 +78,14 @@ pub trait Sink: Send + Sync {
     /// # Errors
     /// Any error ends the read.
     fn absent(&self, part: &Part) -> Result<()>;
+
+    /// [`Self::absent`], for a sink that may take long over it and can call `check` meanwhile.
+    ///
+    /// # Errors
+    /// Any error ends the read.
+    fn absent_with(&self, part: &Part, _check: Check) -> Result<()> {
+        self.absent(part)
+    }
 
     /// # Errors
     /// Any error ends the read.

@@ -7,16 +7,15 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
 
-use zarrow_store::runtime::{INTERRUPT_INTERVAL, Interrupt};
+use zarrow_store::runtime::Interrupt;
 use zarrow_store::settings::{BUFFER_BYTES, MAX_REQUESTS, THREADS};
 use zarrow_store::{EntryKind, key};
 
 use super::read::task_bytes;
 use super::{Job, Part, Sink, Window, nominal_bytes, start};
 use crate::plan::{Coords, Selection, element_count};
-use crate::{Array, Error, ErrorKind, Result, bail, error};
+use crate::{Array, Error, ErrorKind, Result, error};
 
 /// After this many failed downloads in a row, the server is at fault and not the objects.
 const FAILURES_IN_A_ROW: usize = 64;
@@ -59,7 +58,7 @@ pub struct Verification {
     listed: Option<Vec<u64>>,
     /// How many keys below the array no read ever uses, and the first of them.
     pub strays: (u64, Option<String>),
-    /// Files where a folder of chunks belongs. Reads take those chunks for absent.
+    /// Files where a folder of chunks belongs.
     blocked: Vec<String>,
     done: AtomicU64,
 }
@@ -105,9 +104,7 @@ impl Verification {
             for entry in entries {
                 if entry.kind == EntryKind::Dir && survey.holds_chunks(&entry.path) {
                     folders.push(entry.path);
-                } else if let (EntryKind::File, Some(number)) =
-                    (entry.kind, survey.number_of(&entry.path))
-                {
+                } else if let Some(number) = survey.number_of(&entry.path) {
                     listed.push(number);
                 } else {
                     survey.note(entry.path);
@@ -273,8 +270,6 @@ struct Reads<'a, I> {
     regions: I,
     ahead: VecDeque<(Region, Arc<Tally>, Job)>,
     depth: usize,
-    /// When the interrupt was last asked. A short wait never asks it.
-    asked: Instant,
 }
 
 impl<'a, I: Iterator<Item = Region>> Reads<'a, I> {
@@ -291,18 +286,11 @@ impl<'a, I: Iterator<Item = Region>> Reads<'a, I> {
             regions,
             ahead: VecDeque::new(),
             depth: (BUFFER_BYTES.get() / held.max(1)).clamp(1, useful),
-            asked: Instant::now(),
         }
     }
 
     /// The next region, with the chunks decoded in it or the reason why not.
     fn next(&mut self, interrupt: Interrupt) -> Result<Option<(Region, Result<u64>)>> {
-        if self.asked.elapsed() >= INTERRUPT_INTERVAL {
-            if interrupt() {
-                bail!(Cancelled, "interrupted");
-            }
-            self.asked = Instant::now();
-        }
         for region in self.regions.by_ref().take(self.depth - self.ahead.len()) {
             let tally = Arc::new(Tally::default());
             let sink = Arc::clone(&tally);
