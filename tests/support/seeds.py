@@ -110,7 +110,7 @@ def _by_hand(numbers):
     yield {"data_type": "float64", "codecs": [cast, "bytes"]}, plain
     yield {"codecs": [scale, turn, codec("reshape", shape=[-1]), "bytes"]}, plain
     yield {"codecs": [bits]}, bytes(25)
-    yield {"codecs": ["numcodecs.pcodec"]}, b"pco!\x03\x00\x03" + bytes(20)
+    yield {"codecs": ["numcodecs.pcodec"]}, numcodecs.PCodec().encode(numbers**3)
     yield {"data_type": "bfloat16", "fill_value": "0x7fc0"}, plain[:48]
 
 
