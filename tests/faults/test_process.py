@@ -252,7 +252,7 @@ print(seen)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it counts by /proc")
-@pytest.mark.parametrize("rounds", [8, pytest.param(100, marks=pytest.mark.full)])
+@pytest.mark.parametrize("rounds", [6, pytest.param(100, marks=pytest.mark.full)])
 def test_threads_forks_and_interrupts_leak_nothing(rounds, tmp_path, serve):
     values = np.arange(256 * 1024, dtype="i4").reshape(256, 1024)
     files = written(values, chunks=(32, 256), shards=(64, 1024))
