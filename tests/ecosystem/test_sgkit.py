@@ -53,7 +53,8 @@ for path in sys.argv[1:]:
     counts = sgkit.count_variant_alleles(dataset).variant_allele_count
     np.testing.assert_array_equal(counts, cohort.allele_counts())
     blocks = zarrow.open(path)["call_genotype"].to_dask("1kB")
-    np.testing.assert_array_equal(zarrow.as_zarr(blocks, "copy", overwrite=True)[:], cohort.genotypes())
+    copy = zarrow.as_zarr(blocks, "copy", overwrite=True)
+    np.testing.assert_array_equal(copy[:], cohort.genotypes())
     sgkit.variables.validate(dataset, "variant_allele", "variant_position", "sample_id")
     assert dataset.variant_allele.values.astype(str).tolist() == cohort.variant_allele().tolist()
     assert cohort.samples[0] in repr(sgkit.display_genotypes(dataset))
