@@ -125,7 +125,7 @@ class ZarrArray(Node[_zarrow.Array]):
         _zarrow.assign(self._handle, selection, kind, self._converted(values), report)
 
     def resize(self, shape: int | Sequence[int]) -> None:
-        """Change the length of any axes. Cells keep their positions; new ones hold the fill value."""
+        """Change the length of any axes. Cells keep their places; new ones hold the fill value."""
         from zarrow._writing.layout import checked_shape
 
         self._handle = _zarrow.resize(self._handle, self._outermost(), checked_shape(shape))
@@ -295,7 +295,8 @@ def _brief(chunks: tuple[Any, ...]) -> str:
 def _corner(name: str, given: Sequence[int] | None, default: tuple[int, ...]) -> Sequence[int]:
     if given is None:
         return default
-    corner = [operator.index(position) for position in (given if np.ndim(given) else [given])]  # type: ignore[list-item]
+    positions: Any = given if np.ndim(given) else [given]
+    corner = [operator.index(position) for position in positions]
     if len(corner) != len(default):
         raise ValueError(f"{name} has {len(corner)} entries, but the array has {len(default)} axes")
     return corner

@@ -143,7 +143,7 @@ class ZarrGroup(Node[_zarrow.Group], Mapping[str, Any]):
         )._handle
 
     def consolidate(self) -> None:
-        """Copy the metadata of everything below it into one document, which later changes follow."""
+        """Copy the metadata of everything below it into one document. Later changes update it."""
         self._handle = _zarrow.consolidate(self._handle.location)
 
     def tree(self) -> str:

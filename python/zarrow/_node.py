@@ -53,7 +53,7 @@ class Node(Generic[Handle]):
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """Its attributes. A change to this dictionary is stored; assigning one replaces them all."""
+        """Its attributes. A change to this dictionary is stored; assigning one replaces all."""
         return Attributes(self)
 
     @attrs.setter

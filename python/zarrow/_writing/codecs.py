@@ -95,6 +95,7 @@ class Codec(NamedTuple):
             given = given.to_dict()
         elif hasattr(given, "get_config"):
             given = given.get_config()
+        own: Mapping[str, Any]
         if isinstance(given, str):
             name, own = given, {}
         elif isinstance(given, Mapping) and "id" in given:
@@ -112,9 +113,7 @@ class Codec(NamedTuple):
         merged = {key: value for key, value in merged.items() if key != "id" and value is not None}
         known = [*spec.required, *spec.optional.split()]
         if strays := [key for key in merged if key not in known]:
-            raise ValueError(
-                f"the codec '{name}' has no setting {strays[0]!r}; it has {', '.join(known) or 'none'}"
-            )
+            raise ValueError(f"the codec '{name}' has no setting {strays[0]!r}; it has {known}")
         return cls(name, merged)
 
     @property
@@ -176,6 +175,8 @@ def _complete(
             settings = _blosc_settings(settings, size if size <= 255 else 1, dtype.kind in "OT")
         elif name == "shuffle":
             settings.setdefault("elementsize", size)
+        elif name == "lzma" and "filters" in settings and settings.get("format") != 3:
+            raise ValueError("numcodecs reads lzma with 'filters' only if its 'format' is 3")
         elif name == "crc32c" and settings.get("location") == "end":
             del settings["location"]
         elif name.startswith("vlen-") and name != default_serialiser(element).name:
@@ -196,7 +197,7 @@ def _filtered_type(
     kinds = {"packbits": "b", "categorize": "U", "bitround": "f", "quantize": "f"}.get(name, "iuf")
     if dtype.kind not in kinds or (element.is_bfloat16 and name != "bitround"):
         raise ValueError(
-            f"the codec '{name}' can't take the type {element.name if element.is_bfloat16 else dtype}"
+            f"the codec '{name}' can't take the type {ElementType(dtype, element.is_bfloat16).name}"
         )
     if name == "packbits":
         return np.dtype("u1")
@@ -205,7 +206,7 @@ def _filtered_type(
             f"bitround needs 'keepbits', from 0 to {np.finfo(dtype).nmant} for {dtype}"
         )
     if name in ("bitround", "scale_offset", "cast_value"):
-        return np.dtype(settings.get("data_type", dtype))
+        return np.dtype(str(settings.get("data_type", dtype)))
     takes, gives = ("decode_dtype", "encode_dtype") if name == "astype" else ("dtype", "astype")
     if np.dtype(settings.setdefault(takes, dtype)) != dtype:
         raise ValueError(
@@ -232,6 +233,8 @@ def v3_list(codecs: list[Codec], element: ElementType, rank: int) -> list[dict[s
         prefix = _SPECS[name].prefix
         if name == "crc32c" and settings:
             raise ValueError("in Zarr v3, crc32c has no settings")
+        if name == "quantize" and settings["astype"] != settings["dtype"]:
+            raise ValueError("in Zarr v3, quantize keeps the type; add the codec 'astype' after it")
         described = {"configuration": json.loads(to_text(settings))}
         listed.append({"name": prefix + name} | ({} if name == "crc32c" else described))
     return listed
@@ -239,7 +242,8 @@ def v3_list(codecs: list[Codec], element: ElementType, rank: int) -> list[dict[s
 
 def v2_fields(codecs: list[Codec], element: ElementType, rank: int) -> tuple[dict[str, Any], bool]:
     """The values of `order`, `filters` and `compressor`, and whether the type is big-endian."""
-    axes, big_endian, listed = list(range(rank)), False, []
+    axes, big_endian = list(range(rank)), False
+    listed: list[dict[str, Any]] = []
     chain = _complete(codecs, element, rank, 2)
     for name, settings in chain:
         if name == "transpose":

@@ -1,15 +1,12 @@
 """Finding the groups around a store, whose consolidated metadata must follow its changes."""
 
 import os
-import re
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 from zarrow import _store, _zarrow
 from zarrow._store import ZarrStore
 from zarrow.errors import ZarrowError
-
-_URL_WITH_PARENT = r"([^/?]+://[^/?]+(?:/[^?]*?)??)/+([^/?]+)/*(\?.*)?"
 
 # Opening a cloud store is slow, and may fetch credentials.
 _parents: WeakKeyDictionary[ZarrStore, tuple[ZarrStore, str] | None] = WeakKeyDictionary()
@@ -26,11 +23,16 @@ def _open_parent(store: ZarrStore) -> tuple[ZarrStore, str] | None:
     if "://" not in target:
         resolve = os.path.realpath if ".." in target else os.path.normpath
         parent, name = os.path.split(resolve(target))
-    elif found := re.fullmatch(_URL_WITH_PARENT, target):
-        parent, name = found[1] + (found[3] or ""), found[2]
-        name = unquote(name) if target.lower().startswith("http") else name
     else:
-        return None
+        scheme, _, rest = target.partition("://")
+        # In a bucket's URL, "?" and "%" are letters like any other.
+        is_literal = scheme.lower().startswith(("s3", "g"))
+        path, mark, query = (rest, "", "") if is_literal else rest.partition("?")
+        folder, slash, name = path.rstrip("/").rpartition("/")
+        if not slash:
+            return None
+        parent = f"{scheme}://{folder}{mark}{query}"
+        name = unquote(name) if scheme.lower().startswith("http") else name
     return (_store._open("r+", parent, options, True), name) if name else None
 
 

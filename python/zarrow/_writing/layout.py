@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-# Large enough that a request or a file is worth its cost, and small enough to read part of an array.
+# Large enough to be worth a request or a file, and small enough to read part of an array.
 _CHUNK_BYTES = 2 << 20
 _LARGEST_LENGTH = 2**63 - 1
 

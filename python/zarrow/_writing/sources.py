@@ -87,6 +87,11 @@ def _natural(data: Any, dtype: Any) -> Any:
         wanted = ArrayDefinition(dtype).dtype
         return np.array(data, wanted if wanted is not None and wanted.names else object)
     array = np.asarray(data)
+    if array.dtype.kind == "f" and (abs(array) >= 2**63).any():
+        exact = np.array(data, object)
+        # NumPy makes floats of integers that int64 can't hold.
+        if all(isinstance(value, int | np.integer) for value in exact.flat):
+            return convert(exact, np.dtype(np.uint64), "uint64", None)
     # Python's strings have no fixed length.
     return np.array(data, object) if array.dtype.kind in "US" else array
 
@@ -94,11 +99,15 @@ def _natural(data: Any, dtype: Any) -> Any:
 def _element_type(data: Any, is_streamed: bool) -> Any:
     if data.dtype.kind != "O" or not math.prod(data.shape):
         return data.dtype
+    first: Any
     if is_streamed:
         first = np.asarray(data[(slice(1),) * len(data.shape)], object).flat
     else:
         first = np.ma.compressed(data) if np.ma.isMaskedArray(data) else data.flat
-    return bytes if isinstance(next(iter(first), b""), bytes) else str
+    value = next(iter(first), b"")
+    if not isinstance(value, str | bytes):
+        raise TypeError(f"objects of type {type(value).__name__} have no Zarr type; pass a dtype")
+    return bytes if isinstance(value, bytes) else str
 
 
 def _inherited(source: ZarrArray, options: dict[str, Any]) -> dict[str, Any]:

@@ -89,11 +89,12 @@ class ElementType(NamedTuple):
             return [_float_json(part, zarr_format == 3) for part in (fill.real, fill.imag)]
         if kind in "mM":
             return fill.view(np.int64).item()
-        if kind in "SO":
+        # TensorStore, which has fixed byte strings in v2 only, wants their padding too.
+        if kind == "O" or (kind == "S" and zarr_format == 3):
             return base64.b64encode(fill.item()).decode()
-        if kind == "V":
-            order = ">" if big_endian and zarr_format == 2 else "<"
-            return base64.b64encode(fill.astype(fill.dtype.newbyteorder(order)).tobytes()).decode()
+        if kind in "SV":
+            stored = fill.astype(fill.dtype.newbyteorder(">" if big_endian else "<"))
+            return base64.b64encode(stored.tobytes()).decode()
         return fill.item()
 
 

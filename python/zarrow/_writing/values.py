@@ -52,7 +52,11 @@ def _copy_unmasked(data: NDArray[Any], mask: NDArray[Any], out: NDArray[Any]) ->
             _copy_unmasked(data[given], mask[given], out[wanted])
     # What lies under the mask needn't fit the type.
     elif not mask.all():
-        out[~mask] = _cast(data[~mask], out.dtype)
+        # NumPy before 2.3 spoils long strings that are indexed by a mask.
+        cells = data.copy()
+        first: Any = (*np.unravel_index(mask.argmin(), mask.shape), ...)
+        np.copyto(cells, data[first], where=mask)
+        np.copyto(out, _cast(cells, out.dtype), where=~mask)
 
 
 def _as_array(values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

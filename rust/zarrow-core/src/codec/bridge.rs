@@ -87,7 +87,7 @@ impl BitRound {
     }
 }
 
-/// `adler32` or `fletcher32`.
+/// `adler32`.
 #[derive(Debug)]
 pub struct BytesCodec(Arc<dyn BytesToBytesCodecTraits>);
 

@@ -13,7 +13,7 @@ use crate::{Result, bail, error};
 /// A context that has grown past this, for a high level, isn't kept.
 const KEPT_CONTEXT_BYTES: usize = 8 << 20;
 /// Input between two looks at Ctrl-C: a fraction of a second, at the slowest level.
-const STEP_BYTES: usize = 512 << 10;
+const STEP_BYTES: usize = 128 << 10;
 /// These let zstd work between our buffers, with no copies in buffers of its own.
 const STABLE_INPUT: ZSTD_cParameter = ZSTD_cParameter::ZSTD_c_experimentalParam9;
 const STABLE_OUTPUT: ZSTD_cParameter = ZSTD_cParameter::ZSTD_c_experimentalParam10;

@@ -91,8 +91,10 @@ impl Chunk<'_> {
     }
 
     fn encode(&self, body: Buffer) -> Result<Outcome> {
-        let encoder = &self.unit.encoder;
-        let encoded = encoder.encode(body, self.context, self.write.rehearsal)?;
+        let encoded = self
+            .unit
+            .encoder
+            .encode(body, self.context, self.write.rehearsal)?;
         encoded.into_owned().map(Outcome::Encoded)
     }
 

@@ -32,7 +32,7 @@ use crate::{Array, Error, ErrorKind, Result, error};
 
 /// The stored objects that change.
 enum Objects {
-    Selected(Plan),
+    Selected(Box<Plan>),
     /// In a resize: these, of which only the cells within the extents are kept.
     Cut(Vec<Coords>, Vec<u64>),
 }
@@ -63,7 +63,7 @@ pub(crate) fn assign(
 ) -> Result<()> {
     let (encoder, source) = (encoder(array)?, Some(Arc::new(source)));
     let run = |rehearsal, done: &AtomicUsize| {
-        let objects = Objects::Selected(Plan::new(selection, &array.metadata().grid)?);
+        let objects = Objects::Selected(Plan::new(selection, &array.metadata().grid)?.into());
         Write::new(array, &encoder, objects, source.clone(), rehearsal).run(done, interrupt)
     };
     if encoder.may_refuse() {

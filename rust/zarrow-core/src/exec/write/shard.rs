@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::unit::{Outcome, Unit};
 use super::{Write, rewrite_here};
 use crate::buffer::{Buffer, Scratch, to_usize, try_vec};
-use crate::codec::{Body, Context, Encoder, ShardIndex, Sharding, Size, decode_steps};
+use crate::codec::{Body, Context, Encoder, ShardIndex, Sharding, decode_steps};
 use crate::exec::chunk::diagnose;
 use crate::exec::{Span, Worker};
 use crate::plan::{Coords, Plan};
@@ -14,7 +14,7 @@ use crate::{Result, bail};
 
 /// The chunks to look at.
 enum Touched {
-    Selected(Plan),
+    Selected(Box<Plan>),
     /// In a resize: those that are stored, and reach past what is kept.
     Cut(Vec<Coords>),
 }
@@ -73,7 +73,7 @@ impl Shard {
         });
         let stored = stored.transpose()?;
         let touched = if let Some(selection) = &unit.selection {
-            Touched::Selected(Plan::new(selection, &sharding.grid)?)
+            Touched::Selected(Plan::new(selection, &sharding.grid)?.into())
         } else {
             let mut cut = Vec::new();
             for_each_chunk(&counts, |chunk| {
@@ -101,7 +101,8 @@ impl Shard {
         let check = &|| worker.check();
         if !steps.is_empty() {
             let context = Context { shape, check };
-            let decoded = decode_steps(steps, stored.read_all()?, Size::unknown(), context)?;
+            let size = unit.encoder.chain.decoded_size(shape)?;
+            let decoded = decode_steps(steps, stored.read_all()?, size, context)?;
             stored = Span::decoded(decoded.into_owned()?);
         }
         let encoded = stored.part(sharding.index_range(shape, stored.size())?)?;
@@ -181,8 +182,8 @@ impl Shard {
         let (encoder, check) = (&self.unit.encoder, &|| worker.check());
         let index = encoder.encode_index(&words, shape, check)?;
         out[if sharding.index_leads { 0 } else { at }..][..index.len()].copy_from_slice(&index);
-        let encoded = encoder.encode(Buffer::Owned(out), Context { shape, check }, false)?;
-        encoded.into_owned().map(Outcome::Encoded)
+        let whole = encoder.encode(Buffer::Owned(out), Context { shape, check }, false)?;
+        whole.into_owned().map(Outcome::Encoded)
     }
 
     /// The index, what to store from the offset `start` on, and where that ends.

@@ -10,9 +10,10 @@ use zarrow_store::{PutMode, key};
 use super::consolidate::Change;
 use super::values::refreshed;
 use super::{Outer, layout_lock, lock_documents, put};
+use crate::buffer::{to_usize, try_vec};
 use crate::metadata::json;
-use crate::plan::{Coords, Plan, Selection};
-use crate::{Array, Result, bail, error, exec};
+use crate::plan::{Coords, Grid, Plan, Selection};
+use crate::{Array, ErrorKind, Result, bail, error, exec};
 
 /// Up to this many objects are asked for by name. Beyond it, a listing shows which exist.
 const FEW_OBJECTS: u64 = 64;
@@ -108,24 +109,27 @@ async fn affected(resized: &Array, before: &[u64], after: &[u64]) -> Result<Vec<
         let lengths = slab(axis).into_iter().map(|range| range.end - range.start);
         lengths.fold(1, u64::saturating_mul)
     };
-    let mut objects = Vec::new();
-    if changed().map(size).fold(0, u64::saturating_add) <= FEW_OBJECTS {
-        let cells = crate::plan::Grid::regular(&vec![1; after.len()]);
-        for axis in changed().filter(|axis| size(*axis) > 0) {
-            let plan = Plan::new(&Selection::region(&slab(axis))?, &cells)?;
-            objects.extend(plan.pieces().map(|piece| piece.chunk));
+    let possible = changed().map(size).fold(0, u64::saturating_add);
+    if possible > FEW_OBJECTS {
+        match resized.store().list(&resized.location().path, true).await {
+            Err(error) if matches!(error.kind(), ErrorKind::Unlistable | ErrorKind::Forbidden) => {}
+            entries => {
+                let stored = entries?
+                    .into_iter()
+                    .filter_map(|entry| parse_key(resized, &entry.path));
+                let is_affected = |chunk: &Coords| changed().any(|axis| chunk[axis] >= first(axis));
+                return Ok(stored.filter(is_affected).collect());
+            }
         }
-        objects.sort_unstable();
-        objects.dedup();
-    } else {
-        let entries = resized.store().list(&resized.location().path, true).await?;
-        objects.extend(
-            entries
-                .iter()
-                .filter_map(|entry| parse_key(resized, &entry.path)),
-        );
-        objects.retain(|chunk| changed().any(|axis| chunk[axis] >= first(axis)));
     }
+    let mut objects = try_vec(to_usize(possible)?)?;
+    for axis in changed().filter(|axis| size(*axis) > 0) {
+        let each = Grid::regular(&vec![1; after.len()]);
+        let plan = Plan::new(&Selection::region(&slab(axis))?, &each)?;
+        objects.extend(plan.pieces().map(|piece| piece.chunk));
+    }
+    objects.sort_unstable();
+    objects.dedup();
     Ok(objects)
 }
 

@@ -2,40 +2,47 @@
 
 use std::sync::atomic::AtomicUsize;
 
+use serde_json::Value;
 use zarrow_store::runtime::Interrupt;
 
 use super::resize::{publish, reshaped};
 use super::{Outer, layout_lock};
+use crate::codec::{Body, Chain};
 use crate::exec::{self, Source};
+use crate::node::fetch;
 use crate::plan::{Factor, Selection};
 use crate::{Array, Result, error};
 
-/// What decides how values are stored, in either format. The grid is compared apart.
-const ENCODING_KEYS: [&str; 9] = [
-    "data_type",
-    "fill_value",
-    "codecs",
-    "chunk_key_encoding",
-    "dtype",
-    "order",
-    "filters",
-    "compressor",
-    "dimension_separator",
-];
+/// What a reader needs to know of a chain. Tools respell a document when they change it, so two
+/// of those can't be compared.
+fn outline(chain: &Chain) -> String {
+    let kinds: Vec<_> = chain.steps.iter().map(|step| &step.kind).collect();
+    let shard = match &chain.body {
+        Body::Shard(sharding) => Some((
+            &sharding.chunk_shape,
+            sharding.index_leads,
+            outline(&sharding.inner),
+            outline(&sharding.index),
+        )),
+        _ => None,
+    };
+    format!("{:?}", (&chain.order, kinds, shard))
+}
 
 /// `array` as it is now. It may have been resized, but not replaced.
 pub(super) async fn refreshed(array: &Array) -> Result<Array> {
     let location = array.location();
-    let documents = location.current().await?;
-    let (then, now) = (&location.documents.node, &documents.node);
-    if then == now {
+    let name = location.documents.file_name();
+    let stored = fetch::document(&location.store, &location.path, name).await?;
+    if stored.as_ref().and_then(Value::as_object) == Some(&location.documents.node) {
         return Ok(array.clone());
     }
-    let same_encoding = ENCODING_KEYS
-        .iter()
-        .all(|key| then.get(*key) == now.get(*key));
-    let current = Array::new(location.with_documents((*documents).clone()))?;
+    let current = Array::new(location.with_documents((*location.current().await?).clone()))?;
     let (then, now) = (array.metadata(), current.metadata());
+    let first_chunk = vec![0; then.shape.len()];
+    let same_encoding = (&then.data_type, &then.fill) == (&now.data_type, &now.fill)
+        && then.chunk_key(&first_chunk) == now.chunk_key(&first_chunk)
+        && outline(&then.chain) == outline(&now.chain);
     // A rectilinear grid grows with its array.
     let both_rectilinear = then.object_shape.is_none() && now.object_shape.is_none();
     let same_grid =
