@@ -217,6 +217,16 @@ def test_128_uploads_are_in_flight_at_once(tmp_path, serve):
     assert len(chunk_keys(array.store)) == 128
 
 
+def test_an_overwrite_in_place_that_is_cut_short_keeps_the_values(tmp_path, serve):
+    server = serve(tmp_path, webdav=True)
+    old = zarrow.as_zarr([1, 2, 3], f"{server.url}/a")
+    server.on("^/a/c/1", fault.status(403))
+    with pytest.raises(zarrow.StoreError) as caught:
+        zarrow.as_zarr(old, old.store, chunks=1, overwrite=True)
+    (note,) = caught.value.__notes__
+    assert zarrow.open(note.split()[-1])[...].tolist() == [1, 2, 3]
+
+
 def test_an_upload_that_is_refused_names_its_key(tmp_path, serve):
     server = serve(tmp_path, webdav=True)
     array = zarrow.create_array(f"{server.url}/a", shape=8, dtype="u1", chunks=1)

@@ -172,6 +172,13 @@ def as_zarr(
             with contextlib.suppress(ZarrowError):
                 _zarrow.remove_node(store._handle, array.path, outermost(store), array.zarr_format)
             raise
-    if is_staged:
-        return ZarrArray._wrap(store, _zarrow.promote(array._handle.location, outermost(store)))
-    return array
+    return _promoted(array) if is_staged else array
+
+
+def _promoted(staged: ZarrArray) -> ZarrArray:
+    try:
+        handle = _zarrow.promote(staged._handle.location, outermost(staged.store))
+    except BaseException as error:
+        error.add_note(f"Unless the new array is in place, it is still whole in {staged._where}")
+        raise
+    return ZarrArray._wrap(staged.store, handle)
