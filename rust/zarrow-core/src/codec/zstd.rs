@@ -86,6 +86,75 @@ pub fn decode_into(encoded: &[u8], out: &mut [u8]) -> Result<Option<usize>> {
     })
 }
 
+/// Where the blocks that only repeat a zero begin at the end of a frame, and the zeros that they
+/// hold. `None` unless `encoded` is exactly one frame of `size` bytes, with no checksum.
+fn zero_tail(encoded: &[u8], size: usize) -> Option<(usize, usize)> {
+    const REPEAT: usize = 1;
+    const LARGEST_BLOCK: usize = 128 << 10;
+    // One segment with a four-byte size, and nothing else: what zstd writes for a Blosc block.
+    let ([0x28, 0xb5, 0x2f, 0xfd, 0xa0, claimed @ ..], _) = encoded.split_first_chunk::<9>()?
+    else {
+        return None;
+    };
+    let (mut at, mut tail) = (9, (9, 0_usize));
+    loop {
+        let [low, middle, high] = *encoded.get(at..)?.first_chunk()?;
+        let header = u32::from_le_bytes([low, middle, high, 0]) as usize;
+        let (last, kind, len) = (header & 1 == 1, header >> 1 & 3, header >> 3);
+        at += 3 + if kind == REPEAT { 1 } else { len };
+        let zeros = kind == REPEAT && len <= LARGEST_BLOCK && encoded.get(at - 1) == Some(&0);
+        tail = if zeros {
+            (tail.0, tail.1.checked_add(len)?)
+        } else {
+            (at, 0)
+        };
+        if last {
+            let whole = at == encoded.len() && u32::from_le_bytes(*claimed) as usize == size;
+            return (whole && (1..=size).contains(&tail.1)).then_some(tail);
+        }
+    }
+}
+
+/// As [`decode_into`] for data of exactly `out`'s size, but zeros at its end may be left
+/// unwritten. Returns how much was written. The high bit planes of small values are such zeros.
+///
+/// # Errors
+/// `CorruptChunk` for anything but whole, valid frames of that size.
+pub fn decode_except_zero_tail(encoded: &[u8], out: &mut [u8]) -> Result<usize> {
+    let size = Size::Exact(out.len());
+    let Some((end, zeros)) = zero_tail(encoded, out.len()) else {
+        size.check(decode_into(encoded, out)?.ok_or_else(|| size.exceeded())?)?;
+        return Ok(out.len());
+    };
+    with_context(|context| {
+        // SAFETY: the context is ours.
+        outcome(unsafe { sys::ZSTD_decompressBegin(context) })?;
+        let (mut rest, mut written) = (&encoded[..end], 0);
+        while !rest.is_empty() {
+            // SAFETY: the context is ours.
+            let wanted = unsafe { sys::ZSTD_nextSrcSizeToDecompress(context) };
+            let Some((input, later)) = rest.split_at_checked(wanted).filter(|_| wanted > 0) else {
+                bail!(CorruptChunk, "the blocks of the frame don't add up");
+            };
+            let to = &mut out[written..];
+            // SAFETY: each pointer comes with its length, and what was written before, which
+            // matches refer to, is still in place just ahead of `to`.
+            let code = unsafe {
+                sys::ZSTD_decompressContinue(
+                    context,
+                    to.as_mut_ptr().cast(),
+                    to.len(),
+                    input.as_ptr().cast(),
+                    input.len(),
+                )
+            };
+            written += outcome(code)?.ok_or_else(|| size.exceeded())?;
+            rest = later;
+        }
+        size.check(written + zeros).map(|()| written)
+    })
+}
+
 pub(super) fn decode(encoded: &[u8], size: Size) -> Result<Scratch> {
     // SAFETY: the pointer comes with its length.
     let claimed = unsafe { sys::ZSTD_getFrameContentSize(encoded.as_ptr().cast(), encoded.len()) };

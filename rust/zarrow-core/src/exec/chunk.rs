@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::read::Place;
 use super::{Data, Part, Span, Window, Worker};
 use crate::buffer::{Buffer, Scratch, to_usize};
-use crate::codec::blosc::{self, Frame, Header, Planes, Shuffle};
+use crate::codec::blosc::{self, Frame, Header, Shuffle};
 use crate::codec::{Body, Context, Items, Kind, Size, Step, decode_steps, zstd};
 use crate::{Error, ErrorKind, Result, error};
 
@@ -349,16 +349,16 @@ impl Chunk {
             return self.produce(bytes, |out| header.decompress(compressed, out));
         }
         let mut shuffled = Scratch::new(bytes.len())?;
-        header.decompress(compressed, &mut shuffled)?;
         if shuffle == Shuffle::Bits(1) && self.element == 1 && sink.takes_planes() {
             return sink.accept(
                 &self.part,
                 &Window {
                     elements: bytes.clone(),
-                    data: Data::Planes(&Planes::new(&shuffled)),
+                    data: Data::Planes(&header.planes(compressed, &mut shuffled)?),
                 },
             );
         }
+        header.decompress(compressed, &mut shuffled)?;
         self.produce(bytes, |out| shuffle.undo(&shuffled, out))
     }
 }

@@ -120,6 +120,19 @@ impl CopySink {
         });
     }
 
+    /// Runs of `USUAL` elements, such as diploid calls, are picked in one step.
+    fn pick_runs<const USUAL: usize>(&self, part: &Part, elements: Range<usize>, planes: &Planes) {
+        let first = elements.start;
+        part.for_each_run(elements, |source, out, len| {
+            if len == USUAL {
+                self.place(out, USUAL)
+                    .copy_from_slice(&planes.pick_eight(source - first)[..USUAL]);
+            } else {
+                planes.expand(source - first, self.place(out, len));
+            }
+        });
+    }
+
     fn copy_planes(&self, part: &Part, elements: Range<usize>, planes: &Planes) -> Result<()> {
         let (first, layout) = (elements.start, &part.layout);
         if layout.run_len() >= EXPAND_RUN {
@@ -129,11 +142,10 @@ impl CopySink {
         } else if layout.selected().saturating_mul(PICK_SPARSITY)
             <= layout.extent().len().max(planes.count())
         {
-            part.for_each_run(elements, |source, out, len| {
-                for (at, value) in self.place(out, len).iter_mut().enumerate() {
-                    *value = planes.pick(source - first + at);
-                }
-            });
+            match layout.run_len() {
+                1 => self.pick_runs::<1>(part, elements, planes),
+                _ => self.pick_runs::<2>(part, elements, planes),
+            }
         } else {
             let mut bytes = Scratch::new(planes.count())?;
             planes.expand(0, &mut bytes);

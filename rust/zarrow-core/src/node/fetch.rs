@@ -2,6 +2,7 @@
 //! one after another, as far as is needed.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures::future::{Either, select};
 use zarrow_store::settings::MAX_METADATA_BYTES;
@@ -10,6 +11,9 @@ use zarrow_store::{Admission, ByteRange, key};
 use crate::metadata::json::{self, Object};
 use crate::metadata::{Consolidated, Documents, NodeKind, ZarrFormat};
 use crate::{Error, ErrorKind, Result, Store, error};
+
+/// How long an answer that is no longer needed is waited for, at least.
+const LEAST_GRACE: Duration = Duration::from_millis(5);
 
 /// Consolidated metadata, and the path of the group that holds it.
 #[derive(Clone)]
@@ -123,6 +127,7 @@ async fn first_found<T>(
         std::pin::pin!(first),
         std::pin::pin!(futures::future::maybe_done(second)),
     );
+    let began = Instant::now();
     let first = if store.is_direct() {
         first.await
     } else {
@@ -132,6 +137,10 @@ async fn first_found<T>(
         }
     };
     if !matches!(&first, Ok(None)) && !first.as_ref().is_err_and(is_forbidden) {
+        // The other answers are about to arrive, and dropping a request closes its connection.
+        if !store.is_direct() {
+            let _ = tokio::time::timeout((began.elapsed() / 4).max(LEAST_GRACE), second).await;
+        }
         return first;
     }
     second.as_mut().await;

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::Planes;
 use super::shuffle::{unshuffle_bits, unshuffle_bytes};
 use crate::buffer::try_vec;
 use crate::codec::{Size, deflate, streams, zstd};
-use crate::{Result, bail};
+use crate::{Result, bail, error};
 
 pub const HEADER_BYTES: usize = 16;
 
@@ -24,6 +25,14 @@ const MIN_STREAM_BYTES: usize = 128;
 
 fn word(bytes: [u8; 4]) -> usize {
     u32::from_le_bytes(bytes) as usize
+}
+
+/// The first stream of a block, and what follows it.
+fn split_stream(stored: &[u8]) -> Result<(&[u8], &[u8])> {
+    let split = stored
+        .split_first_chunk()
+        .and_then(|(len, rest)| rest.split_at_checked(word(*len)));
+    split.ok_or_else(|| error!(CorruptChunk, "a block runs past its end"))
 }
 
 /// How one block was rearranged, with the size of the type.
@@ -164,18 +173,29 @@ impl Header {
         if split { self.type_size } else { 1 }
     }
 
+    /// Decompresses a block of [`Shuffle::Bits`] of one byte, using `room`, which has its length.
+    ///
+    /// # Errors
+    /// As [`Self::decompress`].
+    pub fn planes<'a>(&self, stored: &[u8], room: &'a mut [u8]) -> Result<Planes<'a>> {
+        let (len, (stream, _)) = (room.len(), split_stream(stored)?);
+        if self.flags >> 5 != ZSTD || stream.len() == len {
+            self.decompress(stored, room)?;
+            return Ok(Planes::new(room));
+        }
+        let written = zstd::decode_except_zero_tail(stream, room)?;
+        let low_planes = &mut room[..written.next_multiple_of(len / 8)];
+        low_planes[written..].fill(0);
+        Ok(Planes::of_lowest(low_planes, len))
+    }
+
     /// Decompresses one block into `out`, which has its length. It is still shuffled.
     ///
     /// # Errors
     /// `CorruptChunk` unless each of its streams gives exactly its share.
     pub fn decompress(&self, mut stored: &[u8], out: &mut [u8]) -> Result<()> {
         for out in out.chunks_mut(out.len() / self.streams(out.len())) {
-            let Some((stream, rest)) = stored
-                .split_first_chunk()
-                .and_then(|(len, rest)| rest.split_at_checked(word(*len)))
-            else {
-                bail!(CorruptChunk, "a block runs past its end");
-            };
+            let (stream, rest) = split_stream(stored)?;
             stored = rest;
             let written = match self.flags >> 5 {
                 _ if stream.len() == out.len() => {

@@ -22,15 +22,17 @@ fn is_zero(bytes: &[u8]) -> bool {
 impl<'a> Planes<'a> {
     /// From a bit-shuffled block, whose length is a multiple of 8.
     pub fn new(shuffled: &'a [u8]) -> Self {
+        Self::of_lowest(shuffled, shuffled.len())
+    }
+
+    /// From the first planes of a block of `len` bytes, whose other planes are zero.
+    pub(super) fn of_lowest(shuffled: &'a [u8], len: usize) -> Self {
         let mut planes = Self {
             live: [(0, &[]); 8],
             used: 0,
-            len: shuffled.len(),
+            len,
         };
-        for (bit, plane) in shuffled
-            .chunks_exact((shuffled.len() / 8).max(1))
-            .enumerate()
-        {
+        for (bit, plane) in shuffled.chunks_exact((len / 8).max(1)).enumerate() {
             if !is_zero(plane) {
                 planes.live[planes.used] = (1 << bit, plane);
                 planes.used += 1;
@@ -70,6 +72,21 @@ impl<'a> Planes<'a> {
         })
     }
 
+    /// The eight elements from `first` on. Any past the end are arbitrary.
+    #[inline]
+    pub fn pick_eight(&self, first: usize) -> [u8; 8] {
+        let (byte, shift) = (first / 8, first % 8);
+        let spread = |(mask, plane): &(u8, &[u8])| {
+            let pair = u16::from_le_bytes([plane[byte], plane[(byte + 1).min(plane.len() - 1)]]);
+            SPREAD[usize::from(pair >> shift) & 0xff] * u64::from(*mask)
+        };
+        match self.live() {
+            [only] => spread(only),
+            all => all.iter().map(spread).sum(),
+        }
+        .to_le_bytes()
+    }
+
     /// Fills `out` with the elements from `first` on.
     pub fn expand(&self, first: usize, out: &mut [u8]) {
         self.expand_with(simd::level(), first, out);
@@ -95,8 +112,8 @@ impl<'a> Planes<'a> {
         };
         expand_portable(self.live(), byte + done, &mut body[done..]);
         for (start, edge) in [(first, head), ((byte + body.len()) * 8, tail)] {
-            for (at, value) in edge.iter_mut().enumerate() {
-                *value = self.pick(start + at);
+            if !edge.is_empty() {
+                edge.copy_from_slice(&self.pick_eight(start)[..edge.len()]);
             }
         }
     }

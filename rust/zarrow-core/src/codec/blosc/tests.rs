@@ -26,27 +26,44 @@ fn random_frame(rng: &mut Rng) -> (Vec<u8>, Vec<u8>) {
         .usize(1..longest)
         .next_multiple_of([1, 8, 64][rng.usize(..3)]);
     let data = sample(rng, len);
-    let mut frame = vec![0; len + HEADER_BYTES];
     let type_size = [1, 1, 1, 2, 3, 4, 8, 12, 16, 17, 255][rng.usize(..11)];
     let block = [0, 128, 1000, 4096, 65_536, 300_000][rng.usize(..6)];
-    let compressor = compressors[rng.usize(..6)].as_ptr();
+    let settings = (rng.i32(0..4), rng.i32(0..3));
+    let frame = compress(
+        &data,
+        compressors[rng.usize(..6)],
+        settings,
+        (type_size, block),
+        rng.i32(1..3),
+    );
+    (data, frame)
+}
+
+fn compress(
+    data: &[u8],
+    compressor: &CStr,
+    (level, shuffle): (i32, i32),
+    (type_size, block): (usize, usize),
+    threads: i32,
+) -> Vec<u8> {
+    let mut frame = vec![0; data.len() + HEADER_BYTES];
     // SAFETY: each pointer comes with its length.
     let written = unsafe {
         blosc_src::blosc_compress_ctx(
-            rng.i32(0..4),
-            rng.i32(0..3),
+            level,
+            shuffle,
             type_size,
-            len,
+            data.len(),
             data.as_ptr().cast(),
             frame.as_mut_ptr().cast(),
             frame.len(),
-            compressor,
+            compressor.as_ptr(),
             block,
-            rng.i32(1..3),
+            threads,
         )
     };
     frame.truncate(usize::try_from(written).unwrap());
-    (data, frame)
+    frame
 }
 
 /// The same frame with its blocks stored last to first.
@@ -130,6 +147,41 @@ fn every_kernel_expands_any_stretch_of_the_planes() {
             let mut out = vec![0xaa; end - first];
             planes.expand_with(level, first, &mut out);
             assert_eq!(out, data[first..end], "{level:?}");
+        }
+    }
+}
+
+#[test]
+fn planes_whose_zeros_are_left_unwritten_hold_the_same_values() {
+    let mut rng = Rng::with_seed(4);
+    for mask in [0, 1, 3, 7, 0x1f, 0x81] {
+        let len = 8 * rng.usize(40_000..150_000);
+        let data: Vec<u8> = (0..len).map(|_| rng.u8(..) & rng.u8(..) & mask).collect();
+        let mut stored = compress(&data, c"zstd", (1, 2), (1, len), 1);
+        let header = Header::parse(&stored, stored.len() as u64, Size::Exact(len)).unwrap();
+        let block = Frame::new(header, &stored).unwrap().stored_range(0);
+        let (mut room, mut out) = (vec![0xaa; len], vec![0xaa; len]);
+        header
+            .planes(&stored[block.clone()], &mut room)
+            .unwrap()
+            .expand(0, &mut out);
+        assert!(out == data, "mask {mask}");
+        // Damage is found exactly where a whole decode finds it.
+        for _ in 0..40 {
+            let at = if rng.bool() {
+                block.end - rng.usize(1..20)
+            } else {
+                rng.usize(block.clone())
+            };
+            let bit = 1 << rng.u8(..8);
+            stored[at] ^= bit;
+            let whole = decode(&stored, Size::Exact(len), &|| Ok(()));
+            let planes = header
+                .planes(&stored[block.clone()], &mut room)
+                .map(|planes| planes.expand(0, &mut out));
+            assert_eq!(whole.is_ok(), planes.is_ok());
+            assert!(whole.is_err() || *whole.unwrap() == *out);
+            stored[at] ^= bit;
         }
     }
 }
