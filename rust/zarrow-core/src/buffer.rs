@@ -1,6 +1,5 @@
 //! Fallible allocation, and working memory that each thread reuses.
 
-use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut, Range};
 
@@ -27,17 +26,7 @@ pub fn try_vec<T>(capacity: usize) -> Result<Vec<T>> {
 /// # Errors
 /// `Memory` if they can't be had.
 pub fn try_zeroed(len: usize) -> Result<Vec<u8>> {
-    if len == 0 {
-        return Ok(Vec::new());
-    }
-    let layout = Layout::array::<u8>(len).map_err(|_| out_of_memory(len))?;
-    // SAFETY: the layout isn't empty.
-    let pointer = unsafe { alloc::alloc_zeroed(layout) };
-    if pointer.is_null() {
-        return Err(out_of_memory(len));
-    }
-    // SAFETY: the global allocator gave these `len` initialised bytes, with a `[u8]`'s layout.
-    Ok(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(pointer, len)).into_vec() })
+    zarrow_store::buffer::zeroed(len as u64)
 }
 
 /// A size from a file as a size in memory.

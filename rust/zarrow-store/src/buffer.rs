@@ -8,7 +8,26 @@ fn refused(length: u64) -> Error {
     error!(Memory, "can't allocate {length} bytes")
 }
 
+/// Asks for huge pages under a large buffer, as NumPy does: it is about to be filled, and faulting
+/// it in small pages costs more than the copy.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(start: *mut u8, size: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if size >= 2 * HUGE_PAGE {
+        let skipped = start.align_offset(HUGE_PAGE).min(size);
+        let length = (size - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range lies within the caller's buffer, and the advice changes no contents.
+        unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages(_start: *mut u8, _size: usize) {}
+
 /// `length` zeros, which cost nothing until they are touched.
+///
+/// # Errors
+/// `Memory` if they can't be had.
 pub fn zeroed(length: u64) -> Result<Vec<u8>> {
     let size = usize::try_from(length).map_err(|_| refused(length))?;
     if size == 0 {
@@ -22,18 +41,28 @@ pub fn zeroed(length: u64) -> Result<Vec<u8>> {
         if start.is_null() {
             return Err(refused(length));
         }
+        prefer_huge_pages(start, size);
         Ok(Box::from_raw(std::ptr::slice_from_raw_parts_mut(start, size)).into_vec())
     }
 }
 
 /// Makes room for `more` bytes.
-pub fn grow(buffer: &mut Vec<u8>, more: u64) -> Result<()> {
+pub(crate) fn grow(buffer: &mut Vec<u8>, more: u64) -> Result<()> {
     let room = usize::try_from(more).map_err(|_| refused(more))?;
-    buffer.try_reserve(room).map_err(|_| refused(more))
+    let before = buffer.capacity();
+    buffer.try_reserve(room).map_err(|_| refused(more))?;
+    if before == 0 {
+        prefer_huge_pages(buffer.as_mut_ptr(), buffer.capacity());
+    }
+    Ok(())
 }
 
 /// Answers a `get` from an open object.
-pub async fn fetch(blob: &dyn Blob, range: &ByteRange, admission: &Admission) -> Result<Fetched> {
+pub(crate) async fn fetch(
+    blob: &dyn Blob,
+    range: &ByteRange,
+    admission: &Admission,
+) -> Result<Fetched> {
     let range = range.clip(blob.size());
     admission.reserve(range.end - range.start).await?;
     let mut bytes = zeroed(range.end - range.start)?;
@@ -46,7 +75,7 @@ pub async fn fetch(blob: &dyn Blob, range: &ByteRange, admission: &Admission) ->
 }
 
 /// The part of `bytes` that `range` means.
-pub fn slice(bytes: &bytes::Bytes, range: &ByteRange) -> bytes::Bytes {
+pub(crate) fn slice(bytes: &bytes::Bytes, range: &ByteRange) -> bytes::Bytes {
     let range = range.clip(bytes.len() as u64);
     let index = |offset| usize::try_from(offset).unwrap_or(bytes.len());
     bytes.slice(index(range.start)..index(range.end))

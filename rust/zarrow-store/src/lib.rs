@@ -7,7 +7,7 @@
 )]
 
 mod backend;
-mod buffer;
+pub mod buffer;
 mod cache;
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 mod cloud;

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 use tokio::task::AbortHandle;
@@ -20,6 +20,8 @@ use crate::{Error, Result, bail, error};
 
 /// Less work than this, in bytes, is done sooner than another thread wakes.
 const WORTH_SHARING: usize = 96 << 10;
+/// How long a waiting thread stays awake with nothing to do.
+const SPIN: Duration = Duration::from_micros(200);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -349,10 +351,21 @@ impl Job {
             interrupt: Some((interrupt, Cell::new(Instant::now()))),
         };
         let mut state = lock(&shared.state);
+        let mut idle_since = None;
         while !state.has_ended() {
             if let Some(task) = tasks.take(&mut state) {
                 drop(state);
                 state = tasks.run(task, &worker);
+                idle_since = None;
+                continue;
+            }
+            // Another thread has the last local tasks, and waking this one can take longer than they do.
+            if state.futures.is_empty()
+                && idle_since.get_or_insert_with(Instant::now).elapsed() < SPIN
+            {
+                drop(state);
+                std::thread::yield_now();
+                state = lock(&shared.state);
                 continue;
             }
             state.sleeping += 1;
