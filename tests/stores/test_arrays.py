@@ -82,6 +82,21 @@ def test_neighbouring_inner_chunks_cost_two_requests_then_one(
     assert methods(server) == ["GET"]
 
 
+@pytest.mark.parametrize("index_location", ["start", "end"])
+@pytest.mark.parametrize(("side", "costs"), [(8, [2, 1]), (256, [3, 2])])
+def test_without_a_version_the_index_is_compared(serve, tmp_path, index_location, side, costs):
+    """In the data's own request if it lies near, and else in one more."""
+    values = np.arange(1, 64 * side * side + 1, dtype="i4").reshape(64 * side, side)
+    shards = {"shape": values.shape, "index_location": index_location}
+    write_array(tmp_path, values, chunks=(side, side), shards=shards, compressors=None)
+    server = serve(tmp_path, etags=False, dates=False)
+    array = zarrow.open(server.url)
+    server.take()
+    for cost in costs:
+        np.testing.assert_array_equal(array[32 * side], values[32 * side])
+        assert methods(server) == ["GET"] * cost
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(("kind", "first"), [("minio", 2), ("nginx", 2), ("azurite", 3)])
 def test_the_cost_of_a_shard_on_real_servers(request, tmp_path, kind, first):

@@ -19,6 +19,8 @@ use crate::{Result, bail, error};
 
 /// Unwanted bytes between two inner chunks that cost less than another request.
 const MERGE_GAP: u64 = 256 << 10;
+/// Unwanted bytes that cost less than another round trip.
+const NEAR_INDEX: u64 = 1 << 20;
 /// How often a shard's index is read again after the shard was replaced.
 const ATTEMPTS: usize = 3;
 
@@ -193,7 +195,7 @@ impl Fetcher {
                 Self::fetch_index(place, sharding)
             };
             let known = slot.get_or_try_init(fetch).await?.clone();
-            if known.as_ref().is_none_or(|known| known.version.is_none()) {
+            if known.is_none() {
                 cache.forget(&place.key, &slot);
             }
             let (requests, absent) = match &known {
@@ -224,6 +226,78 @@ impl Fetcher {
         bail!(Stale, "the shard was replaced each time that it was read")
     }
 
+    /// At least `bytes` of the shard, and the offset of the first that came. `None` unless they are
+    /// from the shard that `known` came from.
+    async fn fetch_range(
+        &self,
+        place: &Place,
+        sharding: &Sharding,
+        known: &Known,
+        mut bytes: Range<u64>,
+    ) -> Result<Option<(u64, Span)>> {
+        // Without a version, the index itself is the evidence: in the same answer if it lies near,
+        // and else read again afterwards.
+        let is_near = |index: &Range<u64>| {
+            index
+                .start
+                .max(bytes.start)
+                .saturating_sub(index.end.min(bytes.end))
+                <= NEAR_INDEX
+        };
+        let index = known
+            .size
+            .filter(|_| known.version.is_none())
+            .map(|size| sharding.index_range(&place.shape, size))
+            .transpose()?
+            .filter(is_near);
+        if let Some(index) = &index {
+            bytes = bytes.start.min(index.start)..bytes.end.max(index.end);
+        }
+        let admission = self.admission(u64::MAX);
+        let same = |fetched: &Fetched| {
+            (known.version.is_none() || fetched.version == known.version)
+                && fetched
+                    .size
+                    .zip(known.size)
+                    .is_none_or(|(now, then)| now == then)
+        };
+        let Some(fetched) = self
+            .get(place, ByteRange::Bounded(bytes.clone()), &admission)
+            .await?
+            .filter(same)
+        else {
+            return Ok(None);
+        };
+        let stored = Span::fetched(fetched.bytes, admission);
+        let unchanged = match index {
+            _ if known.version.is_some() => true,
+            Some(index) => {
+                let now = stored
+                    .part(index.start - bytes.start..index.end - bytes.start)
+                    .and_then(|encoded| {
+                        ShardIndex::parse(
+                            sharding,
+                            &place.shape,
+                            &encoded.read_all()?,
+                            known.size,
+                            &|| Ok(()),
+                        )
+                    });
+                now.is_ok_and(|now| now == *known.index)
+            }
+            None => Self::has_index(place, sharding, Some(known)).await?,
+        };
+        if known.version.is_none() && fetched.version.is_some() {
+            // It has aged enough to have a version, which makes the next read cheaper.
+            let indexes = place.read.array.indexes();
+            indexes.forget(
+                &place.key,
+                &indexes.slot(&place.key, sharding.index_len(&place.shape)?),
+            );
+        }
+        Ok(unchanged.then_some((bytes.start, stored)))
+    }
+
     /// False if the shard turns out not to be the one that `known` came from, and nothing of it
     /// has reached the sink.
     async fn fetch_chunks(
@@ -235,53 +309,27 @@ impl Fetcher {
         requests: Vec<Request>,
     ) -> Result<bool> {
         let fetch = |request: Request| async move {
-            let admission = self.admission(u64::MAX);
-            let fetched = self
-                .get(place, ByteRange::Bounded(request.bytes.clone()), &admission)
+            let answer = self
+                .fetch_range(place, sharding, known, request.bytes)
                 .await?;
-            let same = |fetched: &Fetched| {
-                (known.version.is_none() || fetched.version == known.version)
-                    && fetched
-                        .size
-                        .zip(known.size)
-                        .is_none_or(|(now, then)| now == then)
-            };
-            Ok::<_, crate::Error>(
-                fetched
-                    .filter(same)
-                    .map(|fetched| (request, fetched.bytes, admission)),
-            )
+            Ok::<_, crate::Error>(answer.map(|(start, stored)| (request.chunks, start, stored)))
         };
         let mut answers = stream::iter(requests)
             .map(fetch)
             .buffer_unordered(settings::MAX_REQUESTS.get());
         let mut delivered = false;
         while let Some(answer) = answers.next().await {
-            let mut answer = answer?;
-            // A server with no ETag or time leaves only the index itself as evidence.
-            if known.version.is_none() && !Self::has_index(place, sharding, Some(known)).await? {
-                answer = None;
-            }
-            let Some((
-                Request {
-                    bytes: whole,
-                    chunks,
-                },
-                bytes,
-                admission,
-            )) = answer
-            else {
+            let Some((chunks, start, stored)) = answer? else {
                 if delivered {
                     bail!(Stale, "the shard was replaced while it was being read");
                 }
                 return Ok(false);
             };
             delivered = true;
-            let (place, inner, plan, stored) = (
+            let (place, inner, plan) = (
                 Arc::clone(place),
                 Arc::clone(&sharding.inner),
                 Arc::clone(plan),
-                Span::fetched(bytes, admission),
             );
             self.tasks.push(
                 chunks.len(),
@@ -289,7 +337,7 @@ impl Fetcher {
                 move |number, worker| {
                     let (piece, range) = &chunks[number];
                     let bytes = stored
-                        .part(range.start - whole.start..range.end - whole.start)
+                        .part(range.start - start..range.end - start)
                         .map_err(|error| place.blame(error))?;
                     place.deliver_inner(&inner, plan.piece(*piece), Some(bytes), worker)
                 },
