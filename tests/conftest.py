@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from support import servers
@@ -11,6 +13,12 @@ def _cloud_guard(tmp_path_factory):
     """No test, and no process that a test starts, may reach a real metadata address."""
     with guarded_environment(tmp_path_factory.mktemp("no-credentials")):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c_works():
+    """A background job starts with SIGINT ignored, and would pass that on to its processes."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
