@@ -328,6 +328,8 @@ def as_store(
 def _open(mode: str, target: str, options: str, create: bool) -> ZarrStore:
     is_url = re.match(_URL, target) is not None
     name = target.partition("?")[0] if is_url else target
+    if (last := os.path.basename(name)) in ("zarr.json", ".zarray", ".zgroup", ".zmetadata"):
+        raise ValueError(f"{last} is a node's metadata; give the folder that holds it")
     if name.endswith(".json") and not create and (is_url or os.path.isfile(target)):
         return _with_mode(_open_references("r", target, os.getcwd(), options), mode)
     if not is_url:

@@ -62,6 +62,11 @@ def test_what_is_absent_is_named(root):
         zarrow.open_group(root, path="sub/x")
 
 
+def test_a_document_given_as_the_target(root):
+    with pytest.raises(ValueError, match="give the folder"):
+        zarrow.open(root / "zarr.json")
+
+
 def test_consolidated_metadata_alone_is_enough(root):
     zarr.consolidate_metadata(root)
     for name in ("zarr.json", ".zarray", ".zgroup", ".zattrs"):
