@@ -97,6 +97,14 @@ def test_without_a_version_the_index_is_compared(serve, tmp_path, index_location
         assert methods(server) == ["GET"] * cost
 
 
+def test_merging_ranges_wastes_little(serve, tmp_path):
+    values = np.arange(1, 64 * 25_000 + 1, dtype="i4").reshape(64, -1)
+    write_array(tmp_path, values, chunks=(1, 25_000), shards=values.shape, compressors=None)
+    array = zarrow.open(serve(tmp_path).url)
+    np.testing.assert_array_equal(array[::2], values[::2])
+    assert array.store.stats().bytes_read <= values.nbytes // 2 + 2**20
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(("kind", "first"), [("minio", 2), ("nginx", 2), ("azurite", 3)])
 def test_the_cost_of_a_shard_on_real_servers(request, tmp_path, kind, first):

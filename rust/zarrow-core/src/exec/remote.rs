@@ -17,8 +17,12 @@ use crate::codec::{Body, ShardIndex, Sharding};
 use crate::plan::{Plan, Selection, element_count};
 use crate::{Result, bail, error};
 
-/// Unwanted bytes between two inner chunks that cost less than another request.
+/// Unwanted bytes between two inner chunks that always cost less than another request.
+const FREE_GAP: u64 = 32 << 10;
+/// A wider gap, up to this, is fetched too while a shard's allowance lasts. Without that bound, a
+/// read of every other chunk would download twice what it needs.
 const MERGE_GAP: u64 = 256 << 10;
+const GAP_ALLOWANCE: u64 = 1 << 20;
 /// Unwanted bytes that cost less than another round trip.
 const NEAR_INDEX: u64 = 1 << 20;
 /// How often a shard's index is read again after the shard was replaced.
@@ -358,21 +362,22 @@ fn merge(index: &ShardIndex, plan: &Plan, longest: u64) -> Result<(Vec<Request>,
         }
     }
     stored.sort_unstable_by_key(|(_, range)| range.start);
-    let mut requests: Vec<Request> = Vec::new();
+    let (mut requests, mut allowance) = (Vec::<Request>::new(), GAP_ALLOWANCE);
     for (number, range) in stored {
-        match requests.last_mut() {
-            Some(last)
-                if range.start <= last.bytes.end.saturating_add(MERGE_GAP)
-                    && range.end - last.bytes.start <= longest =>
-            {
+        if let Some(last) = requests.last_mut() {
+            let gap = range.start.saturating_sub(last.bytes.end);
+            let charge = if gap <= FREE_GAP { 0 } else { gap };
+            if charge <= MERGE_GAP.min(allowance) && range.end - last.bytes.start <= longest {
+                allowance -= charge;
                 last.bytes.end = last.bytes.end.max(range.end);
                 last.chunks.push((number, range));
+                continue;
             }
-            _ => requests.push(Request {
-                bytes: range.clone(),
-                chunks: vec![(number, range)],
-            }),
         }
+        requests.push(Request {
+            bytes: range.clone(),
+            chunks: vec![(number, range)],
+        });
     }
     Ok((requests, absent))
 }
