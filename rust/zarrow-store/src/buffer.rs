@@ -8,21 +8,48 @@ fn refused(length: u64) -> Error {
     error!(Memory, "can't allocate {length} bytes")
 }
 
+#[cfg(target_os = "linux")]
+const HUGE_PAGE: usize = 2 << 20;
+
+/// Gives `advice` about the whole huge pages among `size` bytes at `start`. An old kernel may
+/// refuse it, which costs only speed.
+///
+/// # Safety
+/// The bytes must be allocated, and the advice must change no contents.
+#[cfg(target_os = "linux")]
+unsafe fn advise(start: *mut u8, size: usize, advice: libc::c_int) {
+    let skipped = start.align_offset(HUGE_PAGE).min(size);
+    let length = (size - skipped) / HUGE_PAGE * HUGE_PAGE;
+    // SAFETY: the range lies within the caller's bytes.
+    unsafe { libc::madvise(start.add(skipped).cast(), length, advice) };
+}
+
 /// Asks for huge pages under a large buffer, as NumPy does: it is about to be filled, and faulting
 /// it in small pages costs more than the copy.
 #[cfg(target_os = "linux")]
 fn prefer_huge_pages(start: *mut u8, size: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
     if size >= 2 * HUGE_PAGE {
-        let skipped = start.align_offset(HUGE_PAGE).min(size);
-        let length = (size - skipped) / HUGE_PAGE * HUGE_PAGE;
-        // SAFETY: the range lies within the caller's buffer, and the advice changes no contents.
-        unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+        // SAFETY: both callers pass a buffer of their own, and this advice changes no contents.
+        unsafe { advise(start, size, libc::MADV_HUGEPAGE) };
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages(_start: *mut u8, _size: usize) {}
+
+/// Has the kernel map the pages of `size` bytes at `start` now, ahead of the writes that would.
+/// It changes no contents, so other threads may be writing there.
+///
+/// # Safety
+/// The bytes must be allocated and writable.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub unsafe fn prefault(start: *mut u8, size: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the caller vouches for the bytes, and this advice changes no contents.
+    unsafe {
+        advise(start, size, libc::MADV_POPULATE_WRITE);
+    }
+}
 
 /// `length` zeros, which cost nothing until they are touched.
 ///

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
+use zarrow_store::buffer::prefault;
+
 use super::{Data, Part, Sink, Window};
 use crate::buffer::{Scratch, try_vec};
 use crate::codec::Check;
@@ -15,6 +17,9 @@ const EXPAND_RUN: usize = 64;
 const PICK_SPARSITY: usize = 48;
 /// Fill values written between two looks at the interrupt.
 const FILL_BYTES: usize = 8 << 20;
+
+/// About as much output as the kernel clears during one round trip.
+const PREFAULT_BYTES: usize = 128 << 20;
 
 /// A buffer that many threads write, each to bytes of its own.
 pub struct Output {
@@ -156,6 +161,11 @@ impl CopySink {
 }
 
 impl Sink for CopySink {
+    fn prepare(&self) {
+        // SAFETY: the output is allocated and writable while any task of its read runs.
+        unsafe { prefault(self.out.start, self.out.len.min(PREFAULT_BYTES)) };
+    }
+
     fn takes_planes(&self) -> bool {
         true
     }

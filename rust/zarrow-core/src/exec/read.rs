@@ -14,6 +14,8 @@ use crate::{Array, Error, ErrorKind, Result, bail, error};
 
 /// What a task holds while it works through a chunk in windows.
 const WINDOWED_TASK_BYTES: usize = 4 << 20;
+/// A smaller output has no huge page to map ahead.
+const WORTH_PREPARING_BYTES: usize = 4 << 20;
 
 /// Reads `selection` into `sink`, and returns once no worker uses the sink any more.
 ///
@@ -101,7 +103,15 @@ fn begin(array: &Array, selection: &Selection, sink: Arc<dyn Sink>, attended: bo
             );
             Ok(())
         } else {
-            tasks.feed(remote::fetch_all(read, plan, tasks.clone()))
+            let sink = Arc::clone(&read.sink);
+            tasks.feed(remote::fetch_all(read, plan, tasks.clone()))?;
+            if selection.len().saturating_mul(metadata.data_type.size()) >= WORTH_PREPARING_BYTES {
+                tasks.push(1, 0, move |_, _| {
+                    sink.prepare();
+                    Ok(())
+                });
+            }
+            Ok(())
         }
     })
 }

@@ -91,6 +91,9 @@ pub trait Sink: Send + Sync {
     /// Any error ends the read.
     fn accept(&self, part: &Part, window: &Window) -> Result<()>;
 
+    /// Called once while the first downloads are awaited, for work that would otherwise follow them.
+    fn prepare(&self) {}
+
     /// Offers to have `elements` written straight to their place, by `write`. `None` declines,
     /// and they then come through [`Self::accept`].
     fn write_in_place(
