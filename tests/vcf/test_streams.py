@@ -1,6 +1,7 @@
 """Batches, executors, progress and Arrow tables."""
 
 import multiprocessing
+import shutil
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from operator import methodcaller
 from pathlib import Path
@@ -97,6 +98,18 @@ def test_executors_give_the_local_results(vcf, kind):
             for name in STATISTICS:
                 method = getattr(view, name)
                 np.testing.assert_equal(method(executor=executor), method())
+
+
+@pytest.mark.parametrize("kind", ["processes", "dask"])
+def test_a_store_that_a_worker_cannot_open_is_an_error_of_the_task(vcf, kind, tmp_path):
+    path = write_store(tmp_path / "gone", CALLS)
+    gone = ZarrVcf.open(path)
+    gone.allele_counts()
+    shutil.rmtree(path)
+    with make_executor(kind) as executor:
+        with pytest.raises(zarrow.NotFoundError, match="gone: no such file"):
+            gone.allele_counts(executor=executor)
+        np.testing.assert_equal(vcf.allele_counts(executor=executor), vcf.allele_counts())
 
 
 @pytest.mark.parametrize("name", STATISTICS)

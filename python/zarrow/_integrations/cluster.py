@@ -30,30 +30,37 @@ def share_cores() -> None:
         configure(threads=min(threads, configure()["threads"]))
 
 
-class Parcel:
-    """Carries an array to another process, where it is opened on first use.
+class Sealed:
+    """Carries arrays, or anything that holds some, to another process, to be opened on first use.
 
-    Opening makes requests, and can fail. While Dask is unpickling a message, the one would stall
-    the worker and the other would end it; within a task, the error reaches the caller.
+    Opening makes requests, and can fail. While a worker is unpickling a message, the one would
+    stall it and the other would end it; within a task, the error reaches the caller.
     """
 
     _pickled: bytes
 
-    def __init__(self, array: Any) -> None:
-        self.array = array
-        self.shape, self.dtype, self.ndim = array.shape, array.dtype, len(array.shape)
+    def __init__(self, content: Any) -> None:
+        self.content = content
 
     @cached_property
-    def array(self) -> Any:
-        """The array itself."""
+    def content(self) -> Any:
+        """What it carries."""
         return pickle.loads(self._pickled)
-
-    def __getitem__(self, selection: Any) -> Any:
-        return self.array[selection]
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self).copy()
-        if "array" in state:
+        if "content" in state:
             # Dask's own pickler also takes the lambdas that a lazy array may hold.
-            state["_pickled"] = sys.modules.get("cloudpickle", pickle).dumps(state.pop("array"))
+            state["_pickled"] = sys.modules.get("cloudpickle", pickle).dumps(state.pop("content"))
         return state
+
+
+class Parcel(Sealed):
+    """A sealed array that can be described without opening it."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(array)
+        self.shape, self.dtype, self.ndim = array.shape, array.dtype, len(array.shape)
+
+    def __getitem__(self, selection: Any) -> Any:
+        return self.content[selection]

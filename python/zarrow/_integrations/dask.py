@@ -91,7 +91,7 @@ class _Destination(Parcel):
         return self._token
 
     def __setitem__(self, selection: Any, values: Any) -> None:
-        self.array[selection] = values
+        self.content[selection] = values
 
 
 def aligned(source: Any, unit: Sequence[Any]) -> Any:

@@ -31,7 +31,7 @@ class _Values(BackendArray):
         self.dtype = dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        read = self._parcel.array
+        read = self._parcel.content
         if isinstance(key, indexing.OuterIndexer):
             read = read.oindex
         elif isinstance(key, indexing.VectorizedIndexer):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from zarrow._integrations.cluster import Sealed
 from zarrow._progress import Callback, bar
 from zarrow.vcf import _fields
 from zarrow.vcf._indexes import Array, Index, as_key, take
@@ -81,8 +82,9 @@ class Runner(NamedTuple):
         options = {"pure": False} if hasattr(executor, "scheduler_info") else {}
         futures: deque[Any] = deque()
         try:
-            # Dask looks inside tuples among the arguments, but leaves a partial as it is.
-            futures.extend(executor.submit(_call, partial(task, c), **options) for c in parts)
+            futures.extend(
+                executor.submit(_call, Sealed(partial(task, calls)), **options) for calls in parts
+            )
             while futures:
                 yield futures[0].result()
                 futures.popleft()
@@ -91,8 +93,8 @@ class Runner(NamedTuple):
                 future.cancel()
 
 
-def _call(task: Callable[[], T]) -> T:
-    return task()
+def _call(task: Sealed) -> Any:
+    return task.content()
 
 
 def _stored_samples(view: View) -> int:
