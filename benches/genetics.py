@@ -57,7 +57,7 @@ def zarrow(setting: Setting) -> Job:
         return Job(timed, None, seconds=float)
     if task == "query":
         # What the installed `zarrow` script does.
-        script = "import sys; from zarrow._cli import main; sys.exit(main())"
+        script = "import sys; from zarrow._cli import program; sys.exit(program())"
         query = ["vcf", "query", path, *_REGION, "--fields", "CHROM,POS,REF,ALT,GT"]
         return Job(_program(sys.executable, "-c", script, *query), _alt_calls)
     cohort = partial(import_module("zarrow").ZarrVcf.open, path)

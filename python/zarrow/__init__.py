@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from zarrow._array import ZarrArray
 from zarrow._codecs import codec_capabilities
 from zarrow._group import ZarrGroup
-from zarrow._integers import Int64Array, UInt64Array
 from zarrow._open import example, open, open_array, open_group
 from zarrow._settings import configure
 from zarrow._store import ZarrObjectStore, ZarrStore
@@ -27,6 +26,7 @@ from zarrow.errors import (
 if _TYPE_CHECKING:
     from zarrow import lazy as lazy
     from zarrow import testing as testing
+    from zarrow._integers import Int64Array, UInt64Array
     from zarrow._writing.create import as_zarr, create_array, create_group
     from zarrow._writing.definition import ArrayDefinition, define_array
     from zarrow.vcf import ZarrVcf
@@ -65,19 +65,19 @@ __all__ = [
 
 # These take long to import, so they load on first use.
 _SUBMODULES = ("lazy", "testing", "vcf")
-_WRITING = {
-    **dict.fromkeys(("as_zarr", "create_array", "create_group"), "create"),
-    **dict.fromkeys(("ArrayDefinition", "define_array"), "definition"),
+_MODULE_OF = {
+    "ZarrVcf": "vcf",
+    **dict.fromkeys(("Int64Array", "UInt64Array"), "_integers"),
+    **dict.fromkeys(("as_zarr", "create_array", "create_group"), "_writing.create"),
+    **dict.fromkeys(("ArrayDefinition", "define_array"), "_writing.definition"),
 }
 
 
 def __getattr__(name: str) -> object:
     if name in _SUBMODULES:
         return _importlib.import_module(f"zarrow.{name}")
-    if name == "ZarrVcf":
-        return _importlib.import_module("zarrow.vcf").ZarrVcf
-    if name in _WRITING:
-        return getattr(_importlib.import_module(f"zarrow._writing.{_WRITING[name]}"), name)
+    if name in _MODULE_OF:
+        return getattr(_importlib.import_module(f"zarrow.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module 'zarrow' has no attribute {name!r}")
 
 

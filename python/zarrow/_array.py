@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zarrow import _html, _integers, _progress, _zarrow
+from zarrow import _html, _progress, _zarrow
 from zarrow._masks import mask_fill
 from zarrow._node import Node, open_handle, wrong_kind
 from zarrow._settings import configure
@@ -191,6 +191,8 @@ class ZarrArray(Node[_zarrow.Array]):
         if checked:
             if masked:
                 raise ValueError("a read can be masked or checked, not both")
+            from zarrow import _integers
+
             _integers.require_checkable(self.dtype)
         if progress:
             with _progress.bar(progress, f"Reading {self.path or 'array'}") as report:

@@ -1,7 +1,5 @@
 """The HTML that notebooks show for stores, arrays, groups and readers."""
 
-from html import escape
-
 # Colours are left to the notebook, so that light and dark themes both work.
 _NAME_STYLE = "text-align:left;vertical-align:top"
 _VALUE_STYLE = "text-align:left;font-family:monospace;white-space:pre-wrap"
@@ -9,6 +7,8 @@ _VALUE_STYLE = "text-align:left;font-family:monospace;white-space:pre-wrap"
 
 def table(title: str, rows: dict[str, str]) -> str:
     """Return a two-column table. Everything is escaped, since names come from the data."""
+    from html import escape
+
     body = "".join(
         f'<tr><th style="{_NAME_STYLE}">{escape(name)}</th>'
         f'<td style="{_VALUE_STYLE}">{escape(value)}</td></tr>'

@@ -165,7 +165,7 @@ def test_query_output(folder, flags):
     ]
     layout = r"\t".join(f"%{name}" for name in fixed) + r"[\t%GT\t%DP\t%AD]\n"
     expected = shell(f"bcftools view {flags} c.vcf.gz | bcftools query -f '{layout}'", folder)
-    zarrow = f"'{sys.executable}' -c 'import sys, zarrow._cli; sys.exit(zarrow._cli.main())'"
+    zarrow = f"'{sys.executable}' -m zarrow"
     fields = ",".join([*fixed, "GT", "DP", "AD"])
     lines = shell(f"{zarrow} vcf query c.vcz {flags} --no-header --fields {fields}", folder)
     # A list that is missing to its full width is stored just as an absent one is.

@@ -16,7 +16,7 @@ import zarrow
 from support.vcf_stores import write_store
 
 STORE = Path(__file__).parent / "data/v0.5-zarr3.vcz.zip"
-ZARROW = [sys.executable, "-c", "import sys, zarrow._cli; sys.exit(zarrow._cli.main())"]
+ZARROW = [sys.executable, "-m", "zarrow"]
 
 
 def run(*arguments, status=0, **options):

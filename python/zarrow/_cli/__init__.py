@@ -1,6 +1,7 @@
 """The `zarrow` command."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -44,3 +45,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"zarrow: error: {error}", file=sys.stderr)
         return 1
     return status
+
+
+def program() -> int:
+    """Run the command line as a process of its own."""
+    # What the imports made lasts until the exit, and collecting it there takes as long as a query.
+    gc.freeze()
+    return main()
