@@ -20,11 +20,13 @@ import numcodecs
 import numpy as np
 
 from benches.job import CORES, Job, Setting
-from benches.workloads import CONCURRENT_REQUESTS, DELAY_SECONDS, Selection, Shape
+from benches.workloads import DELAY_SECONDS, Selection, Shape
 
 Frame = tuple[Callable[[Any, Any], object], Any]
 """A decompressor, called with its input and a buffer, and that input."""
 
+# zarrow's default, which is the most that any of the readers has in flight.
+_MOST_REQUESTS = 256
 _ZSTD = numcodecs.Zstd().decode
 _BLOSC_IS_RAW, _BLOSC_IS_UNSPLIT, _BLOSC_ZSTD = 0x02, 0x10, 4
 
@@ -123,7 +125,7 @@ def _round_trips(stored: Stored, selections: list[Selection]) -> int:
     indexed: set[Shape] = set()
     for selection in selections:
         objects = stored.places(selection, stored.shards or stored.chunks)
-        trips += math.ceil(len(objects) / CONCURRENT_REQUESTS)
+        trips += math.ceil(len(objects) / _MOST_REQUESTS)
         if stored.shards and not indexed.issuperset(objects):
             indexed.update(objects)
             trips += 1
