@@ -18,6 +18,8 @@ from benches.workloads import DELAY_SECONDS, Workload
 ROOT = Path(__file__).parent.parent
 # An installed package has its bytecode, so import times are measured with it.
 _ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "", "no_proxy": "127.0.0.1"}
+# For the very first turn, before any reader has shown what it needs.
+_USUAL_PEAK_BYTES = 800 << 20
 
 
 @dataclass
@@ -73,7 +75,8 @@ def race(workload: Workload, pythons: dict[str, str], data: Path, turns: int) ->
             for reader, process in processes.items():
                 result = results[reader]
                 if not (result.unsupported or result.error):
-                    _warm_memory(max(other.peak_bytes or 0 for other in results.values()))
+                    peak = max(other.peak_bytes or 0 for other in results.values())
+                    _warm_memory(peak or _USUAL_PEAK_BYTES)
                     _take_turn(process, result, server)
     compare(results)
     return results
