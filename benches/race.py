@@ -3,6 +3,7 @@
 import json
 import mmap
 import os
+import random
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -71,8 +72,9 @@ def race(workload: Workload, pythons: dict[str, str], data: Path, turns: int) ->
             )
         for reader, process in processes.items():
             results[reader].unsupported = _reply(process, results[reader]).get("unsupported")
-        for _ in range(turns):
-            for reader, process in processes.items():
+        for turn in range(turns):
+            # A reader's time depends on which ran before it, so none keeps one place in the order.
+            for reader, process in random.Random(turn).sample([*processes.items()], len(processes)):
                 result = results[reader]
                 if not (result.unsupported or result.error):
                     peak = max(other.peak_bytes or 0 for other in results.values())
