@@ -19,7 +19,7 @@ from benches.workloads import DELAY_SECONDS, Workload
 ROOT = Path(__file__).parent.parent
 # An installed package has its bytecode, so import times are measured with it.
 _ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "", "no_proxy": "127.0.0.1"}
-# For the very first turn, before any reader has shown what it needs.
+# Until a reader has shown what it needs, which one that is timed as a program never does.
 _USUAL_PEAK_BYTES = 800 << 20
 
 

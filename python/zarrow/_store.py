@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
-from zarrow import _zarrow
+from zarrow import _html, _zarrow
 from zarrow.errors import ReadOnlyError, UnsupportedError
 
 _RECIPE_VERSION = 1
@@ -213,8 +213,6 @@ class ZarrStore:
         return f"<{type(self).__name__} {self.path!r} mode={self.mode!r}>"
 
     def _repr_html_(self) -> str:
-        from zarrow import _html
-
         rows = {"path": self.path, "mode": self.mode, **self.stats()}
         return _html.table(f"zarrow.{type(self).__name__}", {k: str(v) for k, v in rows.items()})
 

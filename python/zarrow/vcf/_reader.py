@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from numpy.typing import DTypeLike
 
+from zarrow import _html
 from zarrow._array import ZarrArray
 from zarrow._group import ZarrGroup
 from zarrow._progress import Callback
@@ -297,8 +298,6 @@ class ZarrVcf:
         return f"<ZarrVcf {sources[0].path}{others}: {size}{limits}>"
 
     def _repr_html_(self) -> str:
-        from zarrow._html import table
-
         def some(names: Array) -> str:
             return ", ".join([*names[:8].tolist(), *(["..."] if len(names) > 8 else [])])
 
@@ -310,7 +309,7 @@ class ZarrVcf:
             "Contigs": some(self.contigs),
             "Thresholds": ", ".join(self._limits()),
         }
-        return table("ZarrVcf", {name: value for name, value in rows.items() if value})
+        return _html.table("ZarrVcf", {name: value for name, value in rows.items() if value})
 
     def _limits(self) -> list[str]:
         return [f"{array[5:]} >= {least:g}" for array, least in self._view.thresholds]
